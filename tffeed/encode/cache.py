@@ -1,0 +1,207 @@
+"""Encoded rows on disk: a JSON manifest, and a folder of .npy files. docs/cache.md has the format.
+
+The files are written into a new folder, and the manifest that names it is swapped in last. So a
+reader sees the old cache or the new one, never a mixture.
+"""
+
+import json
+import os
+import re
+import shutil
+import uuid
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack, suppress
+from pathlib import Path as FilePath
+from typing import Any, BinaryIO
+
+import numpy as np
+import pyarrow as pa
+
+from tffeed.encode.encoder import Rows
+from tffeed.encode.schema import Field, Schema
+from tffeed.encode.tables import EncodedTable
+from tffeed.errors import DataError
+from tffeed.sources.column import Column, word_buffers
+from tffeed.structure import Array
+
+FORMAT, VERSION, MANIFEST = "tffeed-cache", 1, "manifest.json"
+
+_DATA_FOLDER = re.compile(r"data-[0-9a-f]{32}")
+_INT64, _BYTE = np.dtype(np.int64), np.dtype(np.uint8)
+
+
+class CachedTable(EncodedTable):
+    folder: FilePath
+    holds_windows: bool  # Then its rows overlap, and a split of them would leak.
+
+
+def check_destination(folder: FilePath, overwrite: bool) -> None:
+    if not folder.exists():
+        return
+    names = [entry.name for entry in folder.iterdir()] if folder.is_dir() else [folder.name]
+    foreign = [name for name in names if not _DATA_FOLDER.fullmatch(name)]
+    if foreign and (foreign != [MANIFEST] or not _manifest(folder)):
+        raise FileExistsError(
+            f"{folder} holds something other than a cache ({foreign[0]}), so it is left alone. "
+            "Choose a new or empty folder."
+        )
+    if foreign and not overwrite:
+        raise FileExistsError(
+            f"{folder} holds a cache already. Open it with tffeed.load, or pass overwrite=True."
+        )
+
+
+def write(folder: FilePath, schema: Schema, blocks: Iterable[Rows], windows: bool) -> None:
+    is_new = not folder.exists()
+    data = folder / f"data-{uuid.uuid4().hex}"
+    data.mkdir(parents=True)
+    stale = [old for old in folder.iterdir() if _DATA_FOLDER.fullmatch(old.name) and old != data]
+    try:
+        n_rows, stored = _write_rows(data, schema, blocks)
+        manifest = {"format": FORMAT, "version": VERSION, "data": data.name, "rows": n_rows}
+        manifest |= {"stored": stored, "windows": windows, "encoding": schema.to_json()}
+        with (data / MANIFEST).open("w", encoding="utf-8") as file:
+            json.dump(manifest, file, indent=1)
+            _sync(file)
+    except BaseException:
+        shutil.rmtree(data, ignore_errors=True)
+        if is_new:
+            with suppress(OSError):
+                folder.rmdir()
+        raise
+    (data / MANIFEST).replace(folder / MANIFEST)
+    for old in stale:
+        shutil.rmtree(old, ignore_errors=True)
+
+
+class _GrowingArray:
+    """A .npy file that is appended to. NumPy leaves room in the header for the final length."""
+
+    def __init__(self, file: BinaryIO, first: Array) -> None:
+        self._file, self._dtype, self._shape, self.length = file, first.dtype, first.shape[1:], 0
+        self.write_header()
+
+    def append(self, values: Array) -> None:
+        self._file.write(np.ascontiguousarray(values, self._dtype).reshape(-1).view(_BYTE).data)
+        self.length += len(values)
+
+    def write_header(self) -> None:
+        self._file.seek(0)
+        descr = np.lib.format.dtype_to_descr(self._dtype)
+        header = {"descr": descr, "fortran_order": False, "shape": (self.length, *self._shape)}
+        np.lib.format.write_array_header_1_0(self._file, header)
+
+
+def _write_rows(data: FilePath, schema: Schema, blocks: Iterable[Rows]) -> tuple[int, list[int]]:
+    numbers = {field.path: number for number, field in enumerate(schema.fields)}
+    arrays: dict[str, _GrowingArray] = {}
+    ends: dict[str, int] = {}
+    with ExitStack() as stack:
+        files = []
+
+        def append(name: str, values: Array) -> None:
+            if name not in arrays:
+                files.append(stack.enter_context((data / f"{name}.npy").open("wb")))
+                arrays[name] = _GrowingArray(files[-1], values)
+            arrays[name].append(values)
+
+        def append_offsets(name: str, offsets: Array) -> None:
+            append(name, offsets[name in ends :].astype(_INT64) + ends.get(name, 0))
+            ends[name] = ends.get(name, 0) + int(offsets[-1])
+
+        for rows in blocks:
+            append("index", rows.positions.astype(_INT64))
+            stored = [numbers[path] for path in rows.columns]
+            for number, column in zip(stored, rows.columns.values(), strict=True):
+                values = column.values
+                if column.words is not None:
+                    column = column.compact()
+                    text, offsets = word_buffers(column.words)
+                    known = arrays[f"{number}-words"].length - 1 if f"{number}-words" in ends else 0
+                    values = column.values.astype(_INT64) + known
+                    append(f"{number}-text", text)
+                    append_offsets(f"{number}-words", offsets)
+                append(f"{number}-values", values)
+                if column.offsets is not None:
+                    append_offsets(f"{number}-offsets", column.offsets)
+        for array, file in zip(arrays.values(), files, strict=True):
+            array.write_header()
+            _sync(file)
+    return arrays["index"].length, stored
+
+
+def _sync(file: Any) -> None:
+    file.flush()
+    os.fsync(file.fileno())
+
+
+def read(folder: FilePath) -> CachedTable:
+    if not (folder / MANIFEST).is_file():
+        raise FileNotFoundError(f"There is no cache in {folder}. Make one with feeder.cache(path).")
+    try:
+        if (manifest := _manifest(folder)) is None:
+            raise ValueError(f"{MANIFEST} is not a tffeed manifest")
+        if manifest["version"] <= VERSION:
+            return _open(folder, manifest)
+    except (ValueError, KeyError, TypeError, IndexError, EOFError, FileNotFoundError) as error:
+        raise DataError(
+            f"The cache in {folder} is damaged: {error}. Make it anew with "
+            "feeder.cache(path, overwrite=True)."
+        ) from error
+    raise DataError(
+        f"The cache in {folder} has format version {manifest['version']}, and this tffeed reads up "
+        f"to version {VERSION}. Upgrade tffeed."
+    )
+
+
+def _manifest(folder: FilePath) -> Mapping[str, Any] | None:
+    try:
+        manifest = json.loads((folder / MANIFEST).read_bytes())
+    except (ValueError, OSError):
+        return None
+    return manifest if isinstance(manifest, dict) and manifest.get("format") == FORMAT else None
+
+
+def _open(folder: FilePath, manifest: Mapping[str, Any]) -> CachedTable:
+    if not _DATA_FOLDER.fullmatch(manifest["data"]):
+        raise ValueError(f"{manifest['data']!r} is not the name of a data folder")
+    data, n_rows = folder / manifest["data"], manifest["rows"]
+    schema = Schema.from_json(manifest["encoding"])
+    index = _map(data / "index.npy", _INT64, (n_rows,))
+    columns = {
+        schema.fields[number].path: _column(data, number, schema.fields[number], n_rows)
+        for number in manifest["stored"]
+    }
+    if not n_rows or any(field.path not in columns for field in schema.of_role("x")):
+        raise ValueError(f"{MANIFEST} lists no rows, or not all of x")
+    table = CachedTable(schema, columns, index)
+    table.folder, table.holds_windows = folder, manifest["windows"]
+    return table
+
+
+def _column(data: FilePath, number: int, field: Field, n_rows: int) -> Column:
+    offsets, words, dtype = None, None, field.numpy_dtype
+    if field.ragged:
+        offsets = _map(data / f"{number:d}-offsets.npy", _INT64, (n_rows + 1,))
+        n_rows = int(offsets[-1])
+    if dtype.hasobject:
+        bounds, dtype = _map(data / f"{number:d}-words.npy", _INT64, None), _INT64
+        text = _map(data / f"{number:d}-text.npy", _BYTE, (int(bounds[-1]),))
+        buffers = [None, pa.py_buffer(bounds), pa.py_buffer(text)]
+        words = pa.Array.from_buffers(pa.large_binary(), len(bounds) - 1, buffers)
+        words.validate(full=True)
+    values = _map(data / f"{number:d}-values.npy", dtype, (n_rows, *field.fixed_shape))
+    return Column(values, None, words, offsets)
+
+
+def _map(file: FilePath, dtype: np.dtype[Any], shape: tuple[int, ...] | None) -> Array:
+    try:
+        array = np.asarray(np.load(file, mmap_mode="r", allow_pickle=False))
+    except (ValueError, EOFError) as error:
+        raise ValueError(f"{file.name} is truncated or no .npy file ({error})") from error
+    if array.dtype.str != dtype.str.replace("<V", "|V") or array.shape != (shape or (array.size,)):
+        raise ValueError(
+            f"{file.name} holds {array.dtype} of shape {array.shape}, but {MANIFEST} says "
+            f"{dtype} of shape {shape}"
+        )
+    return array.view(dtype)  # .npy has no name for bfloat16.

@@ -1,0 +1,158 @@
+"""Apply a schema to raw columns, and report all their faults together."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tffeed.encode import labels, values
+from tffeed.encode.binding import Bindings
+from tffeed.encode.faults import Refusal
+from tffeed.encode.schema import Field, Schema
+from tffeed.encode.shapes import conform
+from tffeed.errors import DataError, Fault, report
+from tffeed.sources.column import Column, Positions, concat
+from tffeed.structure import Array, Path, describe
+
+_SLICE_BYTES = 8 << 20  # Bounds the temporary arrays of a check.
+
+# Where some rows stand in the user's data: each row's number, or the first of consecutive ones.
+Origin = Array | int
+
+
+class Rows(NamedTuple):
+    """Encoded rows, with their positions in the data first given."""
+
+    columns: dict[Path, Column]
+    positions: Array
+
+    @property
+    def size(self) -> int:
+        return len(self.positions)
+
+    def take(self, rows: Positions) -> "Rows":
+        taken = {path: column.take(rows) for path, column in self.columns.items()}
+        return Rows(taken, self.positions[rows])
+
+    def cycled(self, count: int) -> "Rows":
+        """A copy of the first `count` rows, going round again if there are fewer."""
+        return self.take(np.arange(count) % self.size)
+
+
+def join(parts: Sequence[Rows]) -> Rows:
+    if len(parts) == 1:
+        return parts[0]
+    columns = {path: concat([part.columns[path] for part in parts]) for path in parts[0].columns}
+    return Rows(columns, np.concatenate([part.positions for part in parts]))
+
+
+def slices(column: Column) -> Iterator[slice]:
+    step = max(1, _SLICE_BYTES // column.row_bytes)
+    return (slice(start, start + step) for start in range(0, len(column), step))
+
+
+class Encoder:
+    """A schema bound to the columns of one source. It is small and picklable, for dask workers."""
+
+    def __init__(self, schema: Schema, bindings: Bindings) -> None:
+        self.schema, self.bindings = schema, bindings
+        self.fields = {field.path: field for field in schema.fields if field.path in bindings}
+
+    def addresses(self, paths: Sequence[Path]) -> list[Path]:
+        return list(dict.fromkeys(at for path in paths for at in self.bindings[path].addresses))
+
+    def encode(
+        self, paths: Sequence[Path], raw: Mapping[Path, Column], origin: Origin
+    ) -> dict[Path, Column]:
+        admitted = self.admit(paths, raw, origin)
+        return {path: self.cast(path, columns, origin) for path, columns in admitted.items()}
+
+    def admit(
+        self, paths: Sequence[Path], raw: Mapping[Path, Column], origin: Origin
+    ) -> dict[Path, list[Column]]:
+        """Each field's columns, checked and in shape. Any of their rows can then be cast."""
+        faults: list[Fault] = []
+        admitted = {path: self._admit(self.fields[path], raw, origin, faults) for path in paths}
+        if faults:
+            raise report(faults)
+        return admitted
+
+    def cast(self, path: Path, columns: Sequence[Column], origin: Origin) -> Column:
+        field = self.fields[path]
+        if field.n_classes:
+            try:
+                return labels.to_ids(columns[0], field)
+            except Refusal as refusal:  # The caller changed the labels after they were admitted.
+                raise report([_located(refusal, path, origin, 0)]) from None
+        if self.bindings[path].matrix:
+            return values.stack(columns, field.numpy_dtype, _per_column(field.fills, columns))
+        return values.cast(columns[0], field.numpy_dtype, field.fills[0])
+
+    def _admit(
+        self, field: Field, raw: Mapping[Path, Column], origin: Origin, faults: list[Fault]
+    ) -> list[Column]:
+        addresses, matrix = self.bindings[field.path]
+        named = [(address, raw[address]) for address in addresses]
+        if (
+            matrix
+            and field.shape != (len(named),)
+            and (field.n_classes != len(named) or field.shape)
+        ):
+            raise DataError(
+                f"{describe(field.path)} has {len(named)} columns, but the encoding expects rows "
+                f"of shape {field.shape}."
+            )
+        columns, already = [], len(faults)
+        fills, exacts = _per_column(field.fills, named), _per_column(field.exact, named)
+        for (address, column), fill, exact in zip(named, fills, exacts, strict=True):
+            try:
+                if field.n_classes and labels.is_one_hot(column, field):
+                    column = column.rectangular()
+                else:
+                    column = conform(
+                        column, *(("number", ()) if matrix else (field.kind, field.shape))
+                    )
+            except Refusal as refusal:
+                faults.append(_located(refusal, address, origin, 0))
+                continue
+            columns.append(column)
+            if not (field.n_classes and matrix):
+                faults += _faults(field, address, column, fill, exact, origin)
+        if field.n_classes and matrix and len(faults) == already:
+            columns = [values.stack(columns, np.dtype(np.float32), [np.nan] * len(columns))]
+            faults += _faults(field, field.path, columns[0], None, False, origin)
+        return columns
+
+
+def _faults(
+    field: Field, address: Path, column: Column, fill: object, exact: bool, origin: Origin
+) -> Iterator[Fault]:
+    small = column.values.size * 8 <= _SLICE_BYTES and not column.sparse
+    for rows in [slice(0, None)] if small else slices(column):
+        part = column if small else column.take(rows)
+        try:
+            if field.n_classes:
+                labels.to_ids(part, field)
+            else:
+                values.check(part, field.numpy_dtype, fill, exact, _MEND_GAPS[field.path[0]])
+        except Refusal as refusal:
+            yield _located(refusal, address, origin, rows.start)
+
+
+_MEND_GAPS: dict[str | int, str] = {
+    "x": "Pass fill= with a value of the column's kind (a dict gives one per column; np.nan lets "
+    "NaN through), or drop those rows.",
+    "y": labels.MEND_GAPS,
+    "weight": "Give those rows a weight; 0 leaves them out of the loss.",
+}
+
+
+def _per_column(settings: tuple[Any, ...], columns: Sequence[object]) -> tuple[Any, ...]:
+    """A schema learnt from an array has one setting, also when it is applied to a frame."""
+    return settings if len(settings) == len(columns) else settings[:1] * len(columns)
+
+
+def _located(refusal: Refusal, address: Path, origin: Origin, start: int) -> Fault:
+    row = refusal.fault.row + start
+    row = origin + row if isinstance(origin, int) else int(origin[row])
+    return refusal.fault._replace(where=describe(address), row=row)

@@ -1,0 +1,29 @@
+"""Options that take one value for everything, or a dict by key."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from tffeed.errors import suggestion
+from tffeed.structure import Path
+
+
+class Keyed:
+    def __init__(self, name: str, value: Any, keys: Iterable[Path], owner: str) -> None:
+        """`keys` holds, for each thing that the option could apply to, the names that it has."""
+        self.by_key = isinstance(value, Mapping)
+        self._value = {str(key): item for key, item in value.items()} if self.by_key else value
+        known = dict.fromkeys(str(key) for own in keys for key in own)
+        if value is not None and not known:
+            raise ValueError(f"{name} needs labels. Pass y or target.")
+        for key in self._value if self.by_key else ():
+            if key not in known:
+                raise ValueError(
+                    f"{name} has the key {key!r}, which {owner} does not have. "
+                    + suggestion(key, known)
+                )
+
+    def get(self, keys: Path) -> Any:
+        """The value for the first of these names that has one."""
+        if not self.by_key:
+            return self._value
+        return next((self._value[str(key)] for key in keys if str(key) in self._value), None)

@@ -1,0 +1,199 @@
+"""Finish encoded rows into what a model takes: padded, one-hot, and with their weights."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from tffeed.encode.labels import positions_in
+from tffeed.encode.schema import Field
+from tffeed.encode.shapes import Shape, row_shape
+from tffeed.encode.values import Dtype, with_word
+from tffeed.errors import DataError
+from tffeed.machine import empty
+from tffeed.sources.column import Column, offsets_of, ranges
+from tffeed.structure import Array, Path, describe
+
+FLOAT32 = np.dtype(np.float32)
+
+
+class Slot(NamedTuple):
+    """One leaf of a finished batch."""
+
+    path: Path
+    dtype: Dtype
+    shape: Shape  # Of one row.
+
+    @property
+    def padded(self) -> bool:
+        return self.shape[:1] == (None,)
+
+    @property
+    def row_bytes(self) -> int:
+        """A rough size, for choosing how many rows go in a block."""
+        cell = 32 if self.dtype.hasobject else self.dtype.itemsize
+        return cell * math.prod(size or 1 for size in self.shape)
+
+
+class ClassWeights(NamedTuple):
+    keys: Array  # Ids, or the label's own values if it has no classes.
+    weights: Array
+
+    def of(self, labels: Array) -> Array:
+        return np.append(self.weights, 1).astype(FLOAT32)[positions_in(self.keys, labels)]
+
+
+class Outputs:
+    def __init__(
+        self,
+        fields: Sequence[Field],
+        one_hot: bool,
+        class_weights: Mapping[Path, ClassWeights],
+        always_weigh: bool,
+    ) -> None:
+        self.fields = {field.path: field for field in fields}
+        self._one_hot, self._class_weights = one_hot, class_weights
+        self._labels = [field for field in fields if field.path[0] == "y"]
+        self._weighted = (
+            always_weigh
+            or bool(class_weights)
+            or any(field.path[0] == "weight" for field in fields)
+            or any(field.ragged or field.ignore is not None for field in self._labels)
+        )
+        # Finishing no rows shows the dtypes and shapes, so that they cannot drift from the data.
+        nothing = self.finish({field.path: _no_rows(field) for field in fields}, 0, 0)
+        self.slots = tuple(
+            Slot(path, np.dtype(object) if c.words is not None else c.values.dtype, row_shape(c))
+            for path, c in nothing.items()
+        )
+
+    def finish(
+        self, columns: Mapping[Path, Column], batch_size: int, pad: int
+    ) -> dict[Path, Column]:
+        """Batches of `batch_size` rows, the last `pad` of which are filler.
+
+        A padded leaf keeps its offsets, with all the rows of a batch equally long.
+        """
+        finished, weights = {}, {}
+        for path, column in columns.items():
+            field, real = self.fields[path], None
+            if path[0] == "weight":
+                continue
+            if field.ragged:
+                column, real = _padded(column, field.pad, batch_size)
+            if path[0] == "y":
+                weight_path = ("weight", *path[1:])
+                given = columns.get(weight_path, columns.get(("weight",)))
+                if given is not None and given.offsets is not None:
+                    given = _weights_by_position(given, columns[path], path, batch_size)
+                column, weight = self._label(field, column, real, given, pad)
+                if weight is not None:
+                    weights[weight_path] = weight
+            finished[path] = column
+        return finished | weights
+
+    def _label(
+        self, field: Field, column: Column, real: Array | None, given: Column | None, pad: int
+    ) -> tuple[Column, Column | None]:
+        labels, offsets = column.values, column.offsets
+        factors = [] if real is None else [real]
+        ignored = None
+        if field.n_classes and (field.ignore is not None or field.ragged):
+            ignored = labels < 0
+        elif field.ignore is not None:
+            ignored = labels != labels if field.ignore != field.ignore else labels == field.ignore
+        if ignored is not None:
+            factors.append(_per_position(~ignored))
+        if weights := self._class_weights.get(field.path):
+            factors.append(_per_position(weights.of(labels)))
+        if ignored is not None:
+            labels = np.where(ignored, np.zeros((), labels.dtype), labels)
+        if field.n_classes:
+            labels = (
+                _one_hot(labels, field.n_classes, ignored)
+                if self._one_hot
+                else labels.astype(np.int64)
+            )
+        finished = Column(labels, None, column.words, offsets)
+        if not self._weighted:
+            return finished, None
+
+        if given is not None:
+            per_row = offsets is not None and given.offsets is None
+            factors.append(
+                np.repeat(given.values, column.lengths, axis=0) if per_row else given.values
+            )
+        elif not factors:
+            positions = column.values.shape if field.n_classes else (len(column),)
+            factors.append(np.ones(positions, FLOAT32))
+        weight = _product(factors, field.path)
+        if pad:
+            weight[len(weight) - pad if offsets is None else offsets[-1 - pad] :] = 0
+        return finished, Column(weight, offsets=offsets)
+
+
+def _per_position(values: Array) -> Array:
+    """Losses reduce a label's last axis, so a last axis of 1 has no weight axis."""
+    return values[..., 0] if values.ndim > 1 and values.shape[-1] == 1 else values
+
+
+def _product(factors: list[Array], path: Path) -> Array:
+    """A new array of the factors multiplied, lined up on their first axes."""
+    if len(factors) > 1:
+        factors = [_per_position(factor) for factor in factors]
+    widest = max(factors, key=np.ndim)
+    product = np.ones(widest.shape, FLOAT32)
+    for factor in factors:
+        if factor.shape != widest.shape[: factor.ndim]:
+            raise DataError(
+                f"sample_weight has rows of shape {factor.shape[1:]}, which do not match the "
+                f"labels of {describe(path)}, {widest.shape[1:]}. Give one weight per row or label."
+            )
+        product *= factor.reshape(factor.shape + (1,) * (widest.ndim - factor.ndim))
+    return product
+
+
+def _one_hot(ids: Array, n_classes: int, ignored: Array | None) -> Array:
+    out = empty((*ids.shape, n_classes), FLOAT32)
+    out.view(np.uint8).fill(0)  # Bytes are set by memset, floats by a slower loop.
+    ones = np.arange(0, ids.size * n_classes, n_classes)
+    ones += ids.ravel()
+    out.reshape(-1)[ones if ignored is None else ones[~ignored.ravel()]] = 1
+    return out
+
+
+def _padded(column: Column, pad: object, batch_size: int) -> tuple[Column, Array]:
+    """Each batch's rows as long as its longest, and which positions are real."""
+    lengths = column.lengths
+    widths = (
+        lengths.reshape(-1, batch_size).max(axis=1).repeat(batch_size) if batch_size else lengths
+    )
+    offsets, words, dtype = offsets_of(widths), None, column.values.dtype
+    if column.words is not None:
+        assert isinstance(pad, str | bytes)
+        column, dtype = column.compact(), np.dtype(np.int64)
+        words, pad = with_word(column.words, pad)
+    values = empty((int(offsets[-1]), *column.values.shape[1:]), dtype)
+    values.fill(pad)
+    positions, real = ranges(offsets[:-1], lengths), np.zeros(len(values), bool)
+    values[positions], real[positions] = column.values, True
+    return Column(values, None, words, offsets), real
+
+
+def _weights_by_position(weights: Column, labels: Column, path: Path, batch_size: int) -> Column:
+    if labels.offsets is None or not np.array_equal(weights.lengths, labels.lengths):
+        raise DataError(
+            f"The rows of sample_weight are not as long as those of {describe(path)}. "
+            "Give one weight per row, or one per label."
+        )
+    return _padded(weights, 0, batch_size)[0]
+
+
+def _no_rows(field: Field) -> Column:
+    shape = (0, *field.fixed_shape)
+    offsets = np.zeros(1, np.int64) if field.ragged else None
+    if field.dtype == "object":
+        return Column(np.zeros(shape, np.int64), None, pa.array([], pa.large_binary()), offsets)
+    return Column(np.zeros(shape, field.numpy_dtype), offsets=offsets)

@@ -1,0 +1,36 @@
+"""Single values from the options (fill, pad_value, ignore_label, classes), as plain Python."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from tffeed.encode.faults import Refusal
+from tffeed.encode.values import Dtype, check, is_float, nanoseconds
+from tffeed.sources.cells import cell_kind, from_cells, is_null
+
+
+def plain_scalar(value: Any) -> Any:
+    """JSON-safe and comparable: NumPy scalars unwrapped, and every kind of null as NaN."""
+    if value is not None and is_null(value):
+        return math.nan
+    return value.item() if isinstance(value, np.generic) and cell_kind(value) != "time" else value
+
+
+def fitted(value: Any, kind: str, dtype: Dtype) -> Any:
+    """`value` as it is encoded in a column of that kind and dtype, or None if it cannot be."""
+    value = plain_scalar(value)
+    own = cell_kind(value)
+    if own == "time" == kind:
+        value = int(nanoseconds(from_cells([value]).values)[0])
+    elif own != ("text" if kind == "text" else "number"):
+        return None
+    if own == "text":
+        return value
+    if is_null(value):
+        return value if is_float(dtype) else None
+    try:
+        check(from_cells([value]), dtype, None, False, "")
+    except Refusal:
+        return None
+    return float(value) if is_float(dtype) else int(value)

@@ -1,0 +1,218 @@
+"""The part of a feeder that gives batches."""
+
+from collections.abc import Callable, Generator, Mapping
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from tffeed.encode.encoder import join
+from tffeed.feeders.feeds import Feeds
+from tffeed.feeders.limits import check_fits, check_options
+from tffeed.feeders.recipe import Recipe
+from tffeed.options import LastBatch, Mode, whole
+from tffeed.order.epochs import EpochCounter
+from tffeed.order.schedule import Cut, Shard
+from tffeed.run.feed import Batch, Block, Feed, ready
+
+if TYPE_CHECKING:
+    import tensorflow as tf
+
+    from tffeed.tf.hooks import Hooks
+
+
+class Batching:
+    def _adopt(self, recipe: Recipe) -> None:
+        check_options(recipe)
+        self._recipe, self._counter = recipe, EpochCounter()
+        self._feeds = Feeds(recipe, self._counter)
+
+    def dataset(
+        self,
+        mode: Mode,
+        *,
+        epochs: int | None = 1,
+        start_step: int | None = None,
+        last_batch: LastBatch | None = None,
+    ) -> "tf.data.Dataset":
+        """A `tf.data.Dataset` of `x`, `(x, y)` or `(x, y, weight)`.
+
+        Args:
+            mode: "train" is shuffled, weighted and augmented. "eval" and "predict" give every row
+                once, in the given order; "predict" gives x alone.
+            epochs: The epochs in one pass. None never ends.
+            start_step: Begin at this batch of the training run, whatever `epoch` says, and count
+                the epoch that it lies in as the first.
+            last_batch: Overrides the feeder's in "train", and "keep" in the other modes.
+        """
+        from tffeed.tf.dataset import make_dataset
+
+        return make_dataset(*self._feed(self._feeds, mode, epochs, start_step, last_batch))
+
+    def batches(
+        self,
+        mode: Mode,
+        *,
+        epochs: int | None = 1,
+        start_step: int | None = None,
+        last_batch: LastBatch | None = None,
+    ) -> Generator[Batch, None, None]:
+        """The batches of `dataset` as NumPy arrays. Without hooks, TensorFlow is not imported."""
+        return numpy_batches(*self._feed(self._feeds, mode, epochs, start_step, last_batch))
+
+    def to_numpy(self) -> Batch:
+        """Every row in one `Batch`, as "eval" gives them."""
+        recipe = self._recipe
+        feed, hooks = self._feed(self._feeds, "eval")
+        outputs = self._feeds.outputs("eval")
+        paths = list(outputs.fields)
+        row_bytes = max(recipe.item_bytes(paths), sum(slot.row_bytes for slot in outputs.slots))
+        check_fits(self.n_samples or 0, row_bytes, "Use batches() to go through it.")
+        parts, count = [], 0
+        batch_bytes = (recipe.batch_size or 1) * row_bytes
+        with closing(
+            ready(recipe.run(paths, lambda _, rows: rows, batch_bytes=batch_bytes))
+        ) as blocks:
+            for rows in blocks:
+                parts.append(rows)
+                count += rows.size
+                check_fits(count, row_bytes, "Use batches() to go through it.")
+        rows = join(parts)
+        block = Block(Cut(0, 0, 1, count), outputs.finish(rows.columns, count, 0), rows.positions)
+
+        def only_block(convert: Callable[[Block], Any]) -> Any:
+            yield convert(block)
+
+        [batch] = numpy_batches(
+            replace(feed, batch_size=count, open=only_block, look=only_block), hooks
+        )
+        return batch
+
+    def input_fn(
+        self, *, epochs: int | None = None, weight_column: str | Mapping[str, str] | None = None
+    ) -> Callable[..., "tf.data.Dataset"]:
+        """A function for `Estimator.train`, `evaluate` and `predict`, which set its mode.
+
+        Args:
+            epochs: For training; None goes on until the Estimator stops. The others get one pass.
+            weight_column: The feature that is to hold the weights, or one for each key of y.
+        """
+        from tffeed.tf.dataset import make_dataset
+        from tffeed.tf.estimator import MODES, features_and_labels
+
+        def build(feeds: Feeds, mode: Mode) -> Any:
+            passes = epochs if mode == "train" else 1
+            feed, hooks = self._feed(feeds, mode, passes, weigh=weight_column is not None)
+            if weight_column is None and any(slot.path[0] == "weight" for slot in feed.slots):
+                raise ValueError(
+                    "These batches carry weights, which an Estimator takes as a feature. Pass "
+                    'input_fn(weight_column="weight"), and the same name to the Estimator.'
+                )
+            return make_dataset(feed, hooks, partial(features_and_labels, weight_column))
+
+        def input_fn(mode: str, input_context: Any = None) -> Any:
+            feeds = self._feeds
+            if input_context and input_context.num_input_pipelines > 1:
+                recipe = self._sharded(
+                    input_context.input_pipeline_id, input_context.num_input_pipelines
+                )
+                feeds = Feeds(recipe, self._counter)
+            return build(feeds, MODES.get(mode, mode))  # type: ignore[arg-type]
+
+        # Fail now, and let NumPy hooks show their shapes while eager execution is still on.
+        for mode in ("train", "eval"):
+            build(self._feeds, mode)
+        return input_fn
+
+    def callback(self) -> Any:
+        """A Keras callback that makes each training pass begin where Keras's epoch count says.
+
+        With it, `initial_epoch` and `BackupAndRestore` resume on the right data.
+        """
+        from tffeed.tf.keras import FollowEpochs
+
+        return FollowEpochs(self._counter)
+
+    @property
+    def epoch(self) -> int:
+        """The number of the next training epoch. Assign to it to move."""
+        return self._counter.next
+
+    @epoch.setter
+    def epoch(self, epoch: int) -> None:
+        self._counter.set(whole("epoch", epoch, 0))
+
+    @property
+    def batch_size(self) -> int | None:
+        """The rows in a full batch; None for a stream of ready-made batches."""
+        return self._recipe.batch_size
+
+    @property
+    def n_samples(self) -> int | None:
+        """The rows that "eval" gives; None for a stream that has not said."""
+        recipe = self._recipe
+        if recipe.shard.workers == 1 or not recipe.n_items:
+            return recipe.n_items
+        schedule = recipe.schedule("pad" if recipe.batch_size == 1 else "keep")
+        return schedule.rows_before(schedule.steps) if schedule else None
+
+    def __len__(self) -> int:
+        """The batches in a training epoch."""
+        if schedule := self._recipe.schedule(self._recipe.options.last_batch):
+            return schedule.steps
+        raise TypeError(
+            "This stream has no length. Give it n_samples and a batch_size, or cache() it."
+        )
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __iter__(self) -> NoReturn:
+        raise TypeError(
+            "A feeder is not data itself, since training and prediction need different batches. "
+            'Use feeder.dataset(mode) or feeder.batches(mode), with "train", "eval" or "predict".'
+        )
+
+    def __array__(self, *arguments: Any, **keywords: Any) -> NoReturn:
+        self.__iter__()  # Keras asks for this when a feeder is handed to fit.
+
+    def _sharded(self, index: int, count: int) -> Recipe:
+        index = whole("index", index, 0, whole("count", count, 1) - 1)
+        worker, workers = self._recipe.shard
+        recipe = replace(self._recipe, shard=Shard(worker * count + index, workers * count))
+        check_options(recipe)
+        return recipe
+
+    def _hooks(self, mode: Mode) -> "Hooks | None":
+        options, training = self._recipe.options, mode == "train"
+        used = (
+            options.input_map,
+            mode != "predict" and options.output_map,
+            training and options.augment,
+        )
+        if all(hook is None or hook is False for hook in used):
+            return None
+        from tffeed.tf.hooks import Hooks
+
+        return Hooks(options, training)
+
+    def _feed(
+        self, feeds: Feeds, mode: Mode, *request: Any, weigh: bool = False
+    ) -> tuple[Feed, "Hooks | None"]:
+        hooks = self._hooks(mode)
+        always_weigh = weigh or bool(hooks and hooks.need_weights)
+        return feeds.make(mode, *request, always_weigh=always_weigh), hooks
+
+
+def numpy_batches(feed: Feed, hooks: "Hooks | None") -> Generator[Batch, None, None]:
+    if hooks:
+        from tffeed.tf.dataset import hooked_batches
+
+        return hooked_batches(feed, hooks)
+    return _plain_batches(feed)
+
+
+def _plain_batches(feed: Feed) -> Generator[Batch, None, None]:
+    with closing(ready(feed.open(lambda block: block))) as blocks:
+        for block in blocks:
+            yield from block.batches()

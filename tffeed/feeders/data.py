@@ -1,0 +1,121 @@
+"""A feeder's data: its source and its encoding. Derived feeders share one."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Literal
+
+from tffeed.encode.binding import split_weights
+from tffeed.encode.encoder import Encoder
+from tffeed.encode.plan import plan, refill
+from tffeed.encode.schema import Field, Schema
+from tffeed.encode.tables import ChunkedTable, EncodedTable, MemoryTable, Table, estimate_row_bytes
+from tffeed.options import ENCODING_OPTIONS, Options, StreamOptions
+from tffeed.run.tap import Tap
+from tffeed.sources.base import ChunkedSource, Source
+from tffeed.sources.leaves import is_dask, is_stored
+from tffeed.sources.memory import MemorySource, addressable, check_in_memory
+from tffeed.sources.stored import StoredSource
+from tffeed.sources.stream import Stream, is_stream
+from tffeed.structure import Path, describe, flatten_roles
+
+Kind = Literal["arrays", "stream", "dask"]
+
+
+@dataclass(eq=False)
+class Data:
+    """Lazy sources are planned at the first call that needs to know what they hold."""
+
+    source: Source | EncodedTable
+    options: Options
+    inherited: Schema | None = None
+
+    @cached_property
+    def encoder(self) -> Encoder:
+        assert isinstance(self.source, Source)
+        return plan(self.source, self.options, self.inherited)
+
+    @cached_property
+    def table(self) -> Table | ChunkedTable:
+        if isinstance(self.source, MemorySource):
+            return MemoryTable(self.source, self.encoder)
+        if isinstance(self.source, ChunkedSource):
+            return ChunkedTable(self.source, self.encoder)
+        assert isinstance(self.source, EncodedTable)
+        return self.source
+
+    @property
+    def schema(self) -> Schema:
+        if isinstance(self.source, EncodedTable):
+            return self.inherited or self.source.schema
+        return self.encoder.schema
+
+    @property
+    def fields(self) -> dict[Path, Field]:
+        """The fields of the schema that this data has: it may lack the labels."""
+        return dict((self.source if isinstance(self.source, EncodedTable) else self.encoder).fields)
+
+    @property
+    def is_planned(self) -> bool:
+        return isinstance(self.source, EncodedTable) or "encoder" in vars(self)
+
+    @property
+    def is_stream(self) -> bool:
+        return isinstance(self.source, Tap)
+
+    @property
+    def is_one_shot(self) -> bool:
+        return isinstance(self.source, Tap) and self.source.stream.one_shot
+
+    @property
+    def is_chunked(self) -> bool:
+        return isinstance(self.source, ChunkedSource)
+
+    def row_bytes(self, path: Path) -> int:
+        if isinstance(self.source, EncodedTable):
+            return self.source.row_bytes(path)
+        return estimate_row_bytes(self.source, self.encoder, path)
+
+
+def kind_of_data(x: Any, y: Any, sample_weight: Any) -> Kind:
+    leaves = (flatten_roles(x, y) | split_weights(sample_weight)[0]).values()
+    if any(map(is_dask, leaves)):
+        return "dask"
+    return "stream" if any(map(is_stream, leaves)) else "arrays"
+
+
+def open_source(kind: Kind, options: Options) -> Source:
+    leaves = flatten_roles(options.x, options.y) | split_weights(options.sample_weight)[0]
+    if isinstance(options, StreamOptions):
+        chunked = options.chunked or options.batch_size is None
+        return Tap(Stream(leaves, chunked), options.batch_size or 1)
+    leaves = addressable(leaves)
+    for path, leaf in leaves.items():
+        if not (is_stored(leaf) or (kind == "dask" and is_dask(leaf))):
+            check_in_memory(path, leaf)
+    if kind == "dask":
+        if not any(map(is_dask, leaves.values())):
+            raise TypeError(
+                f"{describe(next(iter(leaves)))} is no dask collection. Use DataFeeder."
+            )
+        from tffeed.sources.dask import DaskSource
+
+        return DaskSource(leaves)
+    if any(map(is_stored, leaves.values())):
+        return StoredSource(leaves, options.buffer_rows)
+    return MemorySource(leaves)
+
+
+def amended(schema: Schema, changes: Mapping[str, Any]) -> Schema:
+    """A schema that was not learnt from this data, under the options that may still change."""
+    learnt = {
+        k for k, v in changes.items() if k in ENCODING_OPTIONS and v is not None and v is not False
+    }
+    if fixed := sorted(learnt - {"fill", "one_hot"}):
+        raise ValueError(
+            f"{', '.join(fixed)} cannot be set here: this feeder applies an encoding that was "
+            "learnt from other data. Set it on the feeder that the encoding came from."
+        )
+    if "fill" in changes:
+        schema = refill(schema, changes["fill"])
+    return replace(schema, one_hot=bool(changes.get("one_hot", schema.one_hot)))

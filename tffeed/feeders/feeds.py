@@ -1,0 +1,173 @@
+"""Check a request for batches, and turn it into a `Feed`."""
+
+from collections.abc import Callable
+from functools import cached_property, partial
+from itertools import count
+from typing import Any, get_args
+
+import numpy as np
+
+from tffeed.encode.encoder import Rows
+from tffeed.encode.outputs import ClassWeights, Outputs
+from tffeed.errors import DataError
+from tffeed.feeders.classes import class_of_each_item, class_weights
+from tffeed.feeders.limits import check_fits, check_resumable
+from tffeed.feeders.recipe import Recipe
+from tffeed.options import LastBatch, Mode, choice, whole
+from tffeed.order.epochs import EpochCounter
+from tffeed.order.random import hook_seeds
+from tffeed.order.sampling import EpochOrder, balanced, bucketed, plain
+from tffeed.order.schedule import Cut, Schedule
+from tffeed.run.feed import ENDLESS, Block, Feed, Pass
+from tffeed.run.tap import Tap
+from tffeed.structure import Path
+
+
+class Feeds:
+    """Makes one feeder's feeds, and keeps what they have to learn from its labels."""
+
+    def __init__(self, recipe: Recipe, counter: EpochCounter) -> None:
+        self.recipe, self.counter = recipe, counter
+        options = recipe.options
+        self._seed = options.seed if options.shuffle else None
+
+    @cached_property
+    def class_weights(self) -> dict[Path, ClassWeights]:
+        return class_weights(self.recipe)
+
+    @cached_property
+    def training_order(self) -> EpochOrder | None:
+        recipe, options = self.recipe, self.recipe.options
+        labelled = any(path[0] == "y" for path in recipe.fields) or not recipe.data.inherited
+        order = None
+        if options.balance and labelled:
+            classes = class_of_each_item(recipe, "balance", options.balance)
+            if (classes < 0).all():
+                raise DataError("balance has no class to draw from: every label is ignored.")
+            order = balanced(classes, self._seed)
+        if options.bucket:
+            ragged = [path for path, field in recipe.fields.items() if field.ragged]
+            if not ragged:
+                raise ValueError("bucket needs rows that vary in length. Pass pad_value with them.")
+            table: Any = recipe.data.table
+            rows = recipe.view.first_rows()
+            lengths = np.sum([table.lengths(path)[rows] for path in ragged], axis=0)
+            stride = (recipe.batch_size or 1) * recipe.shard.workers
+            order = bucketed(order or plain(len(lengths), self._seed), lengths, stride, self._seed)
+        return order
+
+    def check(self) -> None:
+        """Meet now the errors that the first training pass would."""
+        recipe = self.recipe
+        # A small validation part or a few rows to predict need not make a training batch.
+        for_training = recipe.part is None and not recipe.data.inherited
+        self.make("train" if for_training or recipe.shard.workers > 1 else "eval")
+
+    def outputs(self, mode: Mode, always_weigh: bool = False) -> Outputs:
+        fields = [f for f in self.recipe.fields.values() if mode != "predict" or f.path[0] == "x"]
+        weights = self.class_weights if mode == "train" else {}
+        return Outputs(fields, self.recipe.data.schema.one_hot, weights, always_weigh)
+
+    def make(
+        self,
+        mode: Mode,
+        epochs: int | None = 1,
+        start_step: int | None = None,
+        last_batch: LastBatch | None = None,
+        *,
+        always_weigh: bool = False,
+    ) -> Feed:
+        recipe, training = self.recipe, mode == "train"
+        policy = self._checked(mode, epochs, start_step, last_batch)
+        outputs = self.outputs(mode, always_weigh or policy == "pad")
+        schedule, paths = recipe.schedule(policy), list(outputs.fields)
+        row_bytes = max(recipe.item_bytes(paths), sum(slot.row_bytes for slot in outputs.slots))
+        rows = recipe.batch_size or 1
+        rows = rows if policy == "pad" else min(rows, recipe.n_items or rows)
+        check_fits(rows, row_bytes, "Lower batch_size, or for many classes pass one_hot=False.")
+        run = partial(
+            recipe.run,
+            paths,
+            batch_bytes=rows * row_bytes,
+            last_batch=policy,
+            seed=self._seed if training else None,
+            items=self.training_order if training else None,
+        )
+        start = divmod(start_step, schedule.steps) if start_step is not None and schedule else None
+
+        def open_pass(convert: Callable[[Block], Any], look: bool = False) -> Pass[Any]:
+            def make(cut: Cut, rows: Rows) -> Any:
+                columns = outputs.finish(rows.columns, cut.size, cut.pad)
+                return convert(Block(cut, columns, rows.positions))
+
+            first, step = start or (self.counter.next if training else 0, 0)
+            if training and not (start or look):
+                resumable = schedule and not recipe.data.is_one_shot
+                first, step = self.counter.claim(
+                    epochs, schedule.steps if schedule and resumable else None
+                )
+            numbers = count(first) if epochs is None else range(first, first + epochs)
+            yield from run(make, epochs=numbers, step=step, look=look)
+
+        def length() -> int | None:
+            left = self._left(policy)
+            if epochs is None:
+                return None if recipe.data.is_one_shot else ENDLESS
+            return epochs * left.steps - (start[1] if start else 0) if left else None
+
+        left = self._left(policy)
+        all_full = left.all_full if left else policy != "keep"
+        return Feed(
+            outputs.slots,
+            recipe.batch_size if all_full else None,
+            length,
+            recipe.data.is_one_shot,
+            recipe.shard.workers > 1,
+            training,
+            partial(_seeds, recipe.options.seed, recipe.shard.worker),
+            open_pass,
+            partial(open_pass, look=True),
+        )
+
+    def _left(self, policy: LastBatch) -> Schedule | None:
+        """The schedule of the rows that a pass has yet to give, if their number is known."""
+        recipe, source = self.recipe, self.recipe.data.source
+        if not (isinstance(source, Tap) and source.cursor and recipe.n_items and recipe.batch_size):
+            return recipe.schedule(policy)
+        left = recipe.n_items - source.cursor.handed_over
+        enough = left >= (recipe.batch_size if policy == "discard" else 1)
+        return Schedule(left, recipe.batch_size, policy, recipe.shard) if enough else None
+
+    def _checked(
+        self, mode: Mode, epochs: int | None, start_step: int | None, last_batch: LastBatch | None
+    ) -> LastBatch:
+        recipe = self.recipe
+        choice("mode", mode, get_args(Mode))
+        if last_batch is None:
+            last_batch = recipe.options.last_batch if mode == "train" else "keep"
+        choice("last_batch", last_batch, get_args(LastBatch))
+        if epochs is not None and whole("epochs", epochs, 1) > 1 and recipe.data.is_one_shot:
+            raise ValueError(
+                f"An iterator gives its rows only once, not {epochs} times. Pass a function that "
+                "returns a new iterator for each epoch, or use feeder.cache()."
+            )
+        for name, used in (
+            ("start_step", start_step is not None),
+            ("roll_over", last_batch == "roll_over"),
+        ):
+            if used and mode != "train":
+                raise ValueError(f'{name} is for "train". {mode!r} gives every row once, in order.')
+            if used:
+                check_resumable(recipe, name)
+        if start_step is not None:
+            whole("start_step", start_step, 0)
+        recipe.options.check_last_batch(last_batch)
+        if recipe.batch_size is None and last_batch != "keep":
+            raise ValueError(
+                f"last_batch={last_batch!r} needs a batch_size; pass chunked=True with it."
+            )
+        return last_batch
+
+
+def _seeds(seed: int, worker: int, epoch: int, steps: Any) -> Any:
+    return hook_seeds(seed, epoch, steps, worker)

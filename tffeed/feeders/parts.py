@@ -1,0 +1,211 @@
+"""Check the arguments of `subset`, `split`, `kfold` and `windows`, and make their views."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from tffeed.encode.binding import addresses_of, find_one
+from tffeed.encode.tables import EncodedTable
+from tffeed.errors import DataError
+from tffeed.feeders.classes import class_of_each_item, factorize, labels_of
+from tffeed.feeders.recipe import Recipe
+from tffeed.options import RandomState, draw_seed, whole
+from tffeed.order.segments import Items, as_array
+from tffeed.order.splits import deal, overlapping
+from tffeed.order.views import View, is_ascending
+from tffeed.sources.base import ChunkedSource
+from tffeed.sources.column import Column, concat
+from tffeed.sources.leaves import is_dask, to_column
+from tffeed.structure import Array, describe
+
+
+def subset(view: View, rows: Any) -> View:
+    n = len(view)
+    picks = np.arange(*rows.indices(n)) if isinstance(rows, slice) else np.asarray(rows)
+    if picks.dtype == bool:
+        if picks.shape != (n,):
+            raise ValueError(f"A mask needs one value for each of the {n} rows, not {picks.shape}.")
+        picks = np.flatnonzero(picks)
+    if not picks.size:
+        raise DataError("The subset is empty. Choose at least one row.")
+    if picks.ndim != 1 or picks.dtype.kind not in "iu":
+        raise TypeError(
+            "subset takes whole positions, a slice or a boolean mask, in one dimension."
+        )
+    if (outside := (picks < -n) | (picks >= n)).any():
+        raise IndexError(f"Position {picks[outside][0]} is outside this feeder's {n} rows.")
+    return view.subset(picks.astype(np.int64) % n)
+
+
+class Splitter:
+    def __init__(
+        self, recipe: Recipe, stratify: Any, groups: Any, ordered: bool, random_state: RandomState
+    ) -> None:
+        view = self._view = recipe.view
+        if getattr(recipe.data.source, "holds_windows", False):
+            raise ValueError(
+                "This cache holds windows, which overlap, so its parts would share rows. "
+                "Split before caching, or cache before calling windows()."
+            )
+        if ordered and stratify is not False:
+            raise ValueError(
+                "ordered cuts in time, which leaves stratify no choice. Pass one of them."
+            )
+        if view.window and not ordered and groups is None:
+            raise ValueError(
+                "Windows overlap, so a random split would leak rows from one part into another. "
+                "Pass ordered=True, or groups."
+            )
+        self._seed = recipe.options.seed if random_state is None else draw_seed(random_state)
+        self._ordered = ordered
+        self._groups = None if groups is None else codes(recipe, groups, "groups")
+        if view.window and groups is None and len(view.window.group_starts) > 1:
+            starts = as_array(view.starts)
+            self._groups = np.searchsorted(view.window.group_starts, starts, side="right") - 1
+        self._strata = None
+        if stratify is True or (isinstance(stratify, str | int) and stratify is not False):
+            self._strata = class_of_each_item(recipe, "stratify", stratify).astype(np.int32) + 1
+        elif stratify is not False and stratify is not None:
+            self._strata = codes(recipe, stratify, "stratify")
+
+    def split(self, fractions: Sequence[float]) -> list[View]:
+        numbers = all(
+            isinstance(each, int | float | np.floating) and each > 0 for each in fractions
+        )
+        if len(fractions) < 2 or not numbers or not math.isclose(sum(fractions), 1, abs_tol=1e-6):
+            raise ValueError(
+                f"split takes two or more positive fractions that add up to 1, not {fractions}."
+            )
+        parts = self._deal(fractions)
+        return self._views([np.flatnonzero(parts == part) for part in range(len(fractions))])
+
+    def folds(self, k: int) -> Iterator[list[View]]:
+        k = whole("k", k, 2, len(self._view))
+        if self._ordered:  # One more stretch than folds, so that the first has a past too.
+            parts = self._deal([1] * (k + 1))
+            masks = ((parts < fold, parts == fold) for fold in range(1, k + 1))
+        else:
+            parts = self._deal([1] * k)
+            masks = ((parts != fold, parts == fold) for fold in range(k))
+        return (self._views(list(map(np.flatnonzero, pair))) for pair in masks)
+
+    def _deal(self, fractions: Sequence[float]) -> Array:
+        seed = None if self._ordered else self._seed
+        # A row that a subset repeats must not end up in two parts.
+        groups, starts = self._groups, self._view.starts
+        if groups is None and seed is not None and _repeats(starts):
+            groups = factorize(Column(starts))
+        parts = deal(len(self._view), fractions, seed, self._strata, groups)
+        self._require_rows(np.bincount(parts, minlength=len(fractions)))
+        return parts
+
+    def _views(self, parts: list[Array]) -> list[View]:
+        view = self._view
+        for at in range(len(parts) - 1) if view.window else ():
+            touching = overlapping(view, parts[at], np.concatenate(parts[at + 1 :]))
+            if touching.any() and not self._ordered:
+                raise ValueError(
+                    "Some windows span two of these groups, so the parts would share rows. "
+                    "Pass the same groups to windows()."
+                )
+            parts[at] = parts[at][~touching]
+        self._require_rows([len(part) for part in parts])
+        if self._groups is not None:
+            view = replace(view, gaps=view.gaps or "between groups")
+        elif not self._ordered:
+            view = replace(view, gaps="anywhere")
+        return [view.subset(part) for part in parts]
+
+    def _require_rows(self, sizes: Any) -> None:
+        if not min(sizes):
+            raise DataError(
+                f"These {len(self._view)} rows leave a part empty. Use fewer or larger parts."
+            )
+
+
+def _repeats(rows: Items) -> bool:
+    return not (isinstance(rows, range) or is_ascending(rows) or is_ascending(np.sort(rows)))
+
+
+def windows(recipe: Recipe, length: int, horizon: Any, stride: int, groups: Any) -> View:
+    view = recipe.view
+    if view.window:
+        raise ValueError("This feeder holds windows already. Call windows() on its parent.")
+    if view.gaps == "anywhere" or (view.gaps and groups is None):
+        raise ValueError(
+            "The split left holes between this part's rows, and a window would hide them. "
+            + (
+                "Split with ordered=True or by groups."
+                if view.gaps == "anywhere"
+                else "Pass its groups."
+            )
+        )
+    for path, field in recipe.fields.items():
+        if field.ragged:
+            raise ValueError(
+                f"windows needs rows of one shape, but those of {describe(path)} vary."
+            )
+    if np.ndim(horizon):
+        horizon = tuple(whole("horizon", each, 0) for each in horizon)
+        whole("The number of horizons", len(horizon), 1)
+    else:
+        horizon = whole("horizon", horizon, 0)
+    return view.windows(
+        whole("length", length, 1),
+        horizon if labels_of(recipe) else None,
+        whole("stride", stride, 1),
+        None if groups is None else codes(recipe, groups, "groups"),
+    )
+
+
+def codes(recipe: Recipe, values: Any, option: str) -> Array:
+    """A code from 0 for each item, from a column's name or from one value per item."""
+    view, n_rows = recipe.view, recipe.data.table.n_rows
+    if isinstance(values, str | int):
+        column = _named_column(recipe, values, option).take(view.first_rows())
+    else:
+        column = to_column(values.compute() if is_dask(values) else values)
+        if len(column) == n_rows != len(view):
+            column = column.take(view.first_rows())
+    column = column.rectangular()
+    if column.values.shape not in ((len(view),), (len(view), 1)) or column.kind == "mixed":
+        raise DataError(
+            f"{option} needs one number, text or time for each of the {len(view)} rows, but has "
+            f"{'mixed values' if column.kind == 'mixed' else column.values.shape}."
+        )
+    column = column.reshaped((len(view),))
+    if (gaps := column.gaps()).any():
+        row = view.first_rows()[gaps.argmax()]
+        raise DataError(f"{option} has a missing value in row {row}. Fill it, or drop the row.")
+    return factorize(column)
+
+
+def _named_column(recipe: Recipe, name: Any, option: str) -> Column:
+    source = recipe.data.source
+    if isinstance(source, EncodedTable):
+        return _cached_column(source, name, option)
+    address = find_one(addresses_of(source.layout, "x"), name, option)
+    if not isinstance(source, ChunkedSource):
+        return source.sample([address], ())[address]
+    chunks = source.scan(address, Column.compact)
+    joined = concat(chunks)
+    if any(chunk.missing is not None for chunk in chunks):
+        joined.missing = np.concatenate([chunk.gaps() for chunk in chunks])
+    return joined
+
+
+def _cached_column(table: EncodedTable, name: Any, option: str) -> Column:
+    for path, field in table.fields.items():
+        if str(name) in (field.columns or map(str, field.keys[:1])):
+            column = table.columns[path]
+            return (
+                Column(column.values[:, field.columns.index(str(name))])
+                if field.columns
+                else column
+            )
+    raise DataError(
+        f"{option} names {name!r}, but a cache holds only the fed columns. Pass the values."
+    )

@@ -1,0 +1,196 @@
+"""`Feeder`, its three kinds, and the feeders that derive from one."""
+
+import inspect
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path as FilePath
+from typing import Any, ClassVar, Concatenate, ParamSpec, Self
+
+from tffeed.feeders import parts, recipes
+from tffeed.feeders.data import Kind, kind_of_data
+from tffeed.feeders.limits import check_table
+from tffeed.feeders.looking import Looking
+from tffeed.feeders.recipe import Recipe
+from tffeed.options import Options, RandomState, StreamOptions
+from tffeed.order.views import View
+
+P = ParamSpec("P")
+
+
+class Feeder(Looking):
+    """The common type of `DataFeeder`, `StreamingDataFeeder` and `DaskDataFeeder`."""
+
+    __module__ = "tffeed"
+
+    _kind: ClassVar[Kind]
+
+    def __init__(self) -> None:
+        raise TypeError(
+            "Feeder is only the common type. Use make_feeder, or one of its subclasses."
+        )
+
+    def with_options(self, **options: Any) -> Self:
+        """The same data under other options."""
+        return self._from(recipes.with_options(self._recipe, self._kind, options))
+
+    def with_data(self, x: Any, y: Any = None, sample_weight: Any = None) -> "Feeder":
+        """Other data, of any kind, under this feeder's encoding and options.
+
+        Columns are matched by name, and the target may be absent. Nothing is learnt anew: a
+        missing column or an unseen class is an error.
+        """
+        kind = kind_of_data(x, y, sample_weight)
+        return _KINDS[kind]._from(recipes.with_data(self._recipe, kind, x, y, sample_weight))
+
+    def shard(self, index: int, count: int) -> Self:
+        """The feeder for one of `count` workers. `batch_size` is per worker.
+
+        Shards are disjoint, together hold every row, and have the same number of steps.
+        """
+        return self._from(self._sharded(index, count))
+
+    def subset(self, rows: Any) -> Self:
+        """Some of this feeder's rows, by position or by a boolean mask."""
+        check_table(self._recipe, "subset")
+        return self._part(parts.subset(self._recipe.view, rows))
+
+    def split(
+        self,
+        *fractions: float,
+        stratify: Any = False,
+        groups: Any = None,
+        ordered: bool = False,
+        random_state: RandomState = None,
+    ) -> tuple[Self, ...]:
+        """Disjoint parts, each in the given row order.
+
+        Args:
+            fractions: The size of each part. They add up to 1.
+            stratify: True, a key of y, or an array: each part gets its share of every class.
+            groups: An array or a column, fed or not. A group stays in one part.
+            ordered: Cut in time instead of at random; with groups, cut each group.
+            random_state: By default, the feeder's.
+        """
+        check_table(self._recipe, "split")
+        splitter = parts.Splitter(self._recipe, stratify, groups, ordered, random_state)
+        return tuple(map(self._part, splitter.split(fractions)))
+
+    def kfold(
+        self,
+        k: int,
+        *,
+        stratify: Any = False,
+        groups: Any = None,
+        ordered: bool = False,
+        random_state: RandomState = None,
+    ) -> Iterator[tuple[Self, Self]]:
+        """`k` pairs (train, val), with the keywords of `split`. Ordered folds train on the past."""
+        check_table(self._recipe, "kfold")
+        folds = parts.Splitter(self._recipe, stratify, groups, ordered, random_state).folds(k)
+        return ((self._part(train), self._part(val)) for train, val in folds)
+
+    def windows(
+        self, length: int, *, horizon: int | Sequence[int] = 1, stride: int = 1, groups: Any = None
+    ) -> Self:
+        """Sliding windows: `x[i : i + length]` with `y[i + length + horizon - 1]`.
+
+        Args:
+            horizon: How far ahead the label lies. A sequence of horizons adds an axis to y.
+            stride: The rows from one window's start to the next.
+            groups: An array or a column. Windows run over each group's rows, never across groups.
+        """
+        return self._from(recipes.with_windows(self._recipe, (length, horizon, stride, groups)))
+
+    def cache(
+        self, path: str | os.PathLike[str] | None = None, *, overwrite: bool = False
+    ) -> "DataFeeder":
+        """Write the encoded rows to memory-mapped files in one pass, and feed from those.
+
+        The result has a length, an exact shuffle and resume; hooks still run on each read.
+        Without a path, the files go under TMPDIR and are removed with their last user.
+        """
+        return DataFeeder._from(recipes.cached(self._recipe, path, overwrite))
+
+    def _part(self, view: View) -> Self:
+        return self._from(replace(self._recipe, part=view))
+
+    @classmethod
+    def _from(cls, recipe: Recipe) -> Self:
+        feeder = cls.__new__(cls)
+        feeder._start(recipe)
+        return feeder
+
+    def _start(self, recipe: Recipe) -> None:
+        self._adopt(recipe)
+        data = recipe.data
+        if not (data.is_stream or data.is_chunked):  # What is in memory is checked at once.
+            self._feeds.check()
+        elif self._kind == "arrays":
+            data.encoder  # noqa: B018
+
+
+def _constructor(declared: Callable[P, Options]) -> Callable[Concatenate[Any, P], None]:
+    """An `__init__` that editors and `help()` see with every option, its type and its default."""
+    signature = inspect.signature(declared)
+    positional = [p.name for p in signature.parameters.values() if p.kind != p.KEYWORD_ONLY]
+
+    def __init__(self: Feeder, *arguments: Any, **given: Any) -> None:
+        if len(arguments) > len(positional) or given.keys() & positional[: len(arguments)]:
+            raise TypeError(f"Give each option once, and only {', '.join(positional)} by position.")
+        given |= zip(positional, arguments, strict=False)
+        self._start(recipes.create(self._kind, given))
+
+    own = inspect.Parameter("self", inspect.Parameter.POSITIONAL_OR_KEYWORD)
+    parameters = [own, *signature.parameters.values()]
+    __init__.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+    __init__.__doc__ = "\n    ".join(
+        (base.__doc__ or "").strip()
+        for base in reversed(inspect.getmro(declared)[:-1])  # type: ignore[arg-type]
+    )
+    return __init__  # type: ignore[return-value]
+
+
+class DataFeeder(Feeder):
+    """Feeds arrays, memmaps, lists, tensors, frames, sparse matrices, and HDF5 and Zarr arrays."""
+
+    __module__ = "tffeed"
+    __init__ = _constructor(Options)
+    _kind = "arrays"
+
+    @property
+    def path(self) -> FilePath | None:
+        """The folder of the cache that this feeder reads, if it reads one."""
+        return getattr(self._recipe.data.source, "folder", None)
+
+
+class StreamingDataFeeder(Feeder):
+    """Feeds an iterator (one pass), or a function or iterable that gives one for each pass."""
+
+    __module__ = "tffeed"
+    __init__ = _constructor(StreamOptions)
+    _kind = "stream"
+
+
+class DaskDataFeeder(Feeder):
+    """Feeds dask arrays, frames and series. Arrays in memory beside them are cut to match."""
+
+    __module__ = "tffeed"
+    __init__ = _constructor(Options)
+    _kind = "dask"
+
+
+_KINDS: Mapping[Kind, type[Feeder]] = {
+    feeder._kind: feeder for feeder in (DataFeeder, StreamingDataFeeder, DaskDataFeeder)
+}
+
+
+def make_feeder(x: Any, y: Any = None, *arguments: Any, **options: Any) -> Feeder:
+    """The feeder that reads this kind of data. It takes the arguments of `DataFeeder`."""
+    feeder: Callable[..., Feeder] = _KINDS[kind_of_data(x, y, options.get("sample_weight"))]
+    return feeder(x, y, *arguments, **options)
+
+
+def load(path: str | os.PathLike[str], **options: Any) -> DataFeeder:
+    """Open a cache that `feeder.cache(path)` wrote, with its encoding. Hooks are not stored."""
+    return DataFeeder._from(recipes.loaded(path, options))

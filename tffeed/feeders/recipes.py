@@ -1,0 +1,178 @@
+"""Make a recipe: from a constructor's arguments, from a cache, or from another recipe."""
+
+import os
+import shutil
+import tempfile
+import weakref
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path as FilePath
+from typing import Any
+
+import numpy as np
+
+from tffeed.encode import cache
+from tffeed.encode.binding import split_weights
+from tffeed.encode.schema import Schema
+from tffeed.errors import DataError
+from tffeed.feeders import parts
+from tffeed.feeders.data import Data, Kind, amended, open_source
+from tffeed.feeders.limits import check_table
+from tffeed.feeders.recipe import Recipe
+from tffeed.options import ENCODING_OPTIONS, Options, StreamOptions
+from tffeed.run.tap import Tap
+from tffeed.sources.leaves import n_rows
+from tffeed.sources.stored import StoredSource
+from tffeed.structure import flatten_roles
+
+_DATA_OPTIONS = {"x", "y", "sample_weight", "encoding"}
+_STREAM_OPTIONS = {"chunked", "n_samples"}
+
+
+def create(kind: Kind, given: Mapping[str, Any], schema: Schema | None = None) -> Recipe:
+    options = _parse(kind, given)
+    if options.encoding is not None:
+        schema = amended(Schema.from_json(options.encoding), given)
+    if schema is None and kind == "arrays":
+        _refuse_ambiguous_list(options)
+    return Recipe(Data(open_source(kind, options), options, schema), options)
+
+
+def with_options(recipe: Recipe, kind: Kind, changes: Mapping[str, Any]) -> Recipe:
+    if changes.keys() & {"x", "y"}:
+        raise TypeError("with_options keeps the data. Use with_data for other data.")
+    data, given = recipe.data, dict(recipe.options.given)
+    if isinstance(data.source, Tap) and data.source.stream.chunked:
+        given["chunked"] = True  # Its items stay chunks when batch_size is no longer None.
+    options = _parse(kind, given | dict(changes))
+    source, schema = data.source, data.inherited
+    if isinstance(source, cache.CachedTable):
+        return replace(
+            recipe, data=_cached_data(source, data.schema, options, changes), options=options
+        )
+    if _needs_new_source(data, options, changes):
+        if data.is_one_shot and data.is_planned:
+            raise ValueError(
+                "This one-shot stream has been read from, so what its items are cannot change. "
+                "Set sample_weight, chunked and batch_size=None when it is made."
+            )
+        source = open_source(kind, options)
+    if "encoding" in changes:
+        schema = None if options.encoding is None else Schema.from_json(options.encoding)
+    if source is not data.source or changes.keys() & (ENCODING_OPTIONS | _DATA_OPTIONS):
+        data = Data(source, options, schema and amended(schema, changes))
+    recipe = replace(recipe, data=data, options=options)
+    window = recipe.part.window if recipe.part is not None else None
+    if window and (window.horizon is None) == any(path[0] == "y" for path in data.fields):
+        raise ValueError(
+            "Whether there are labels decides the windows. Set target before windows()."
+        )
+    return recipe
+
+
+def with_data(recipe: Recipe, kind: Kind, x: Any, y: Any, sample_weight: Any) -> Recipe:
+    given = _handed_down(recipe)
+    weight_data, weight_names = split_weights(recipe.options.sample_weight)
+    if sample_weight is None and y is None and weight_names and not weight_data:
+        sample_weight = recipe.options.sample_weight
+    if kind == "stream" and getattr(recipe.options, "chunked", False):
+        given["chunked"] = True
+    if kind == "stream" and recipe.data.is_stream and recipe.batch_size is None:
+        given["batch_size"] = None
+    given |= {"x": x, "y": y, "sample_weight": sample_weight}
+    child = replace(create(kind, given, recipe.data.schema), shard=recipe.shard)
+    if recipe.windowing is None:
+        return child
+    if not isinstance(recipe.windowing[-1], str | int | None):
+        raise ValueError(
+            "These windows were grouped by an array that belongs to the old data. Call with_data "
+            "on the feeder that they were cut from, and then windows()."
+        )
+    return with_windows(child, recipe.windowing)
+
+
+def with_windows(recipe: Recipe, windowing: tuple[Any, ...]) -> Recipe:
+    check_table(recipe, "windows")
+    return replace(recipe, part=parts.windows(recipe, *windowing), windowing=windowing)
+
+
+def cached(recipe: Recipe, path: str | os.PathLike[str] | None, overwrite: bool) -> Recipe:
+    fields = tuple(recipe.fields.get(field.path, field) for field in recipe.data.schema.fields)
+    if recipe.windowing:  # Each window is stored as one row, no longer made of a frame's columns.
+        fields = tuple(replace(f, columns=None, fills=f.fills[:1], exact=(False,)) for f in fields)
+    schema = replace(recipe.data.schema, fields=fields)
+    folder = FilePath(tempfile.mkdtemp(prefix="tffeed-") if path is None else path).absolute()
+    try:
+        cache.check_destination(folder, overwrite)
+        cache.write(
+            folder, schema, recipe.scan(list(recipe.fields), "Caching"), bool(recipe.windowing)
+        )
+        table = cache.read(folder)
+    except BaseException:
+        if path is None:
+            shutil.rmtree(folder, ignore_errors=True)
+        raise
+    if path is None:
+        weakref.finalize(table, _remove, folder, os.getpid())
+    options = Options.parse(_handed_down(recipe) | {"x": table})
+    part = None
+    if recipe.part is not None and recipe.part.gaps and not recipe.windowing:
+        part = replace(recipe.part, starts=range(table.n_rows))
+    return Recipe(Data(table, options), options, part, recipe.shard)
+
+
+def loaded(path: str | os.PathLike[str], given: Mapping[str, Any]) -> Recipe:
+    table = cache.read(FilePath(path).absolute())
+    options = Options.parse({**given, "x": table})
+    return Recipe(_cached_data(table, table.schema, options, given), options)
+
+
+def _remove(folder: FilePath, owner: int) -> None:
+    if os.getpid() == owner:  # A forked child must not take its parent's files.
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _parse(kind: Kind, given: Mapping[str, Any]) -> Options:
+    return (StreamOptions if kind == "stream" else Options).parse(given)
+
+
+def _handed_down(recipe: Recipe) -> dict[str, Any]:
+    """The options that still mean the same on other data under the same encoding."""
+    dropped = ENCODING_OPTIONS | _DATA_OPTIONS | _STREAM_OPTIONS
+    given = {name: value for name, value in recipe.options.given.items() if name not in dropped}
+    source = recipe.data.source
+    if isinstance(source, Tap) and recipe.options.batch_size is None:
+        given["batch_size"] = source.first_size  # On a table, None would mean all rows at once.
+    return given
+
+
+def _cached_data(
+    table: cache.CachedTable, schema: Schema, options: Options, changes: Mapping[str, Any]
+) -> Data:
+    if fixed := [name for name in (*_DATA_OPTIONS, "fill") if changes.get(name) is not None]:
+        raise ValueError(f"{fixed[0]} cannot be set on a cache. Set it before calling cache().")
+    return Data(table, options, amended(schema, changes))
+
+
+def _needs_new_source(data: Data, options: Options, changes: Mapping[str, Any]) -> bool:
+    chunked = getattr(options, "chunked", False) or options.batch_size is None
+    if isinstance(data.source, Tap) and chunked != data.source.stream.chunked:
+        return True
+    if isinstance(data.source, StoredSource) and "shuffle_buffer" in changes:
+        return True
+    weights = (split_weights(each.sample_weight)[0] for each in (data.options, options))
+    return "sample_weight" in changes and any(weights)
+
+
+def _refuse_ambiguous_list(options: Options) -> None:
+    x = options.x
+    if not isinstance(x, list) or not x or options.pad_value is not None:
+        return
+    if not all(isinstance(row, np.ndarray) and row.ndim and len(row) == len(x[0]) for row in x):
+        return
+    labels = flatten_roles(None, options.y).values()
+    if not any(hasattr(leaf, "__len__") and n_rows(("y",), leaf) == len(x) for leaf in labels):
+        raise DataError(
+            f"x is a list of {len(x)} equally long arrays, which could be {len(x)} rows or, as in "
+            f"Keras, {len(x)} inputs. Pass a tuple for several inputs, or np.stack(x) for rows."
+        )

@@ -1,0 +1,53 @@
+"""Lift functions of one row, and NumPy functions, into hooks."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+
+class _Lifted:
+    """Declares the same parameters as the function inside, so it gets the same arguments."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        if not callable(function):
+            raise TypeError(f"Expected a function, not {function!r}.")
+        self._function = function
+        try:
+            self.__signature__ = inspect.signature(function)
+        except ValueError:  # NumPy's ufuncs and some built-ins have none.
+            self.__signature__ = inspect.signature(lambda x: x)
+
+
+class _PerRow(_Lifted):
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        from tffeed.tf.lift import map_rows
+
+        return map_rows(self._function, arguments, keywords)
+
+
+class _NumpyHook(_Lifted):
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._trials: list[Any] = []
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        from tffeed.tf.lift import call_numpy
+
+        return call_numpy(self._function, self._trials, arguments, keywords)
+
+
+def per_row(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Make a hook from a function of one row. Rows run in parallel and keep their order.
+
+    If the function declares `seed`, each row gets a seed of its own.
+    """
+    return _PerRow(function)
+
+
+def numpy_hook(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Make a hook from a NumPy function.
+
+    The function is called once on the first batch, to learn the shapes and dtypes that it gives.
+    After that it may run on several threads at once.
+    """
+    return _NumpyHook(function)

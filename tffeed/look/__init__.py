@@ -1,0 +1,1 @@
+"""Show a feeder's data: as a summary, as statistics and as pictures."""

@@ -1,0 +1,205 @@
+"""Draw rows as the model sees them: images, images beside their masks, or lines."""
+
+import math
+from collections.abc import Mapping, Sequence
+from io import BytesIO
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from tffeed.encode.schema import Field
+from tffeed.run.feed import Batch
+from tffeed.structure import Array, Path, describe, flatten_roles, of_role
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_MISS = "#c0392b"
+_SMALLEST_IMAGE = 8  # A narrower matrix is more likely a few series side by side.
+
+
+class Sample(NamedTuple):
+    row: int
+    leaves: dict[Path, Array]
+
+    @classmethod
+    def all_of(cls, batch: Batch, most: int) -> list["Sample"]:
+        leaves = flatten_roles(batch.x, batch.y, batch.weight)
+        return [
+            cls(int(batch.index[at]), {path: np.asarray(leaf[at]) for path, leaf in leaves.items()})
+            for at in range(min(most, len(batch.index) - batch.pad))
+        ]
+
+
+def plot_samples(
+    samples: Sequence[Sample],
+    fields: Mapping[Path, Field],
+    labels: Sequence[Field],
+    predictions: Mapping[Path, Array] | None,
+    series: bool,
+) -> "Figure":
+    """`series` says that the rows' first axis is time, so they are no images."""
+    first = samples[0].leaves
+    inputs = of_role(first, "x")
+    numeric = [path for path in inputs if first[path].dtype.kind in "biuf"]
+    main = max(numeric, key=lambda path: first[path].size, default=None)
+    image = main is not None and not series and _is_image(first[main])
+    masks = [
+        p
+        for p in of_role(first, "y")
+        if image and main and first[p].shape[:2] == first[main].shape[:2]
+    ]
+    known = {field.path: field for field in labels}
+    panels = 1 + len(masks) + sum(path in (predictions or ()) for path in masks)
+    across = min(
+        len(samples), max(1, (8 if image and len(samples) > 16 else 4) // panels + (panels > 2))
+    )
+    down = math.ceil(len(samples) / across)
+    figure = _figure((across * panels * (2 if image else 3), down * 2.2))
+
+    for place, sample in enumerate(samples):
+        axes = [
+            figure.add_subplot(down, across * panels, place * panels + at + 1)
+            for at in range(panels)
+        ]
+        predicted = {path: values[place] for path, values in (predictions or {}).items()}
+        if image and main:
+            _draw_image(axes[0], sample.leaves[main])
+        elif main and first[main].size > 1:
+            _draw_lines(axes[0], sample.leaves[main], fields.get(main))
+        else:
+            _draw_values(axes[0], {path: sample.leaves[path] for path in inputs})
+        beside = iter(axes[1:])
+        for path in masks:
+            field, weight = known.get(path), sample.leaves.get(("weight", *path[1:]))
+            _draw_mask(
+                next(beside), _ids(sample.leaves[path], field), field, weight, describe(path)
+            )
+            if path in predicted:
+                _draw_mask(next(beside), _as_ids(predicted[path], field), field, None, "predicted")
+        paths = [
+            p for p in dict.fromkeys([*of_role(sample.leaves, "y"), *predicted]) if p not in masks
+        ]
+        captions = [_caption(p, sample, known.get(p), predicted.get(p)) for p in paths]
+        title = "\n".join(text for text, _ in captions) or f"row {sample.row}"
+        missed = any(miss for _, miss in captions)
+        axes[0].set_title(title, fontsize=9, color=_MISS if missed else "black", parse_math=False)
+    return figure
+
+
+def _figure(size: tuple[float, float]) -> "Figure":
+    try:
+        from matplotlib.figure import Figure
+    except ImportError as error:
+        raise ImportError(
+            "plot_samples needs matplotlib: install tffeed's extra `plot`."
+        ) from error
+
+    class ShownInNotebooks(Figure):
+        """Not made by pyplot, which would keep it alive and show it twice."""
+
+        def _repr_png_(self) -> bytes:
+            self.savefig(png := BytesIO(), format="png", dpi=80)
+            return png.getvalue()
+
+    return ShownInNotebooks(size, layout="constrained")
+
+
+def _is_image(values: Array) -> bool:
+    if values.ndim == 3:
+        return int(min(values.shape[0], values.shape[2])) <= 4
+    return values.ndim == 2 and min(values.shape) >= _SMALLEST_IMAGE
+
+
+def _draw_image(axis: Any, values: Array) -> None:
+    if values.ndim == 3 and values.shape[2] > 4:
+        values = np.moveaxis(values, 0, 2)
+    if values.ndim == 3 and values.shape[2] < 3:
+        values = values[..., 0]
+    if values.ndim == 3 and values.dtype != np.uint8:
+        values = values.astype(float)
+        low, high = min(np.nanmin(values), 0), max(np.nanmax(values), 1)
+        values = (values - low) / (high - low)
+    axis.imshow(values, cmap="gray", interpolation="nearest")
+    axis.set_axis_off()
+
+
+def _draw_mask(
+    axis: Any, ids: Array, field: Field | None, weight: Array | None, title: str
+) -> None:
+    ids = ids[..., 0] if ids.ndim == 3 and ids.shape[2] == 1 else ids
+    if ids.ndim == 3:
+        _draw_image(axis, ids)
+    else:
+        ignored = weight == 0 if weight is not None and weight.shape == ids.shape else False
+        limits = {"vmin": 0, "vmax": field.n_classes - 1} if field and field.n_classes else {}
+        axis.imshow(
+            np.ma.masked_where(ignored, ids), cmap="viridis", interpolation="nearest", **limits
+        )
+        axis.set_axis_off()
+    axis.set_title(title, fontsize=9, parse_math=False)
+
+
+def _draw_lines(axis: Any, values: Array, field: Field | None) -> None:
+    lines = values.reshape(len(values), math.prod(values.shape[1:])).astype(float)
+    axis.plot(lines[:, :32], linewidth=1, marker="." if len(values) <= 32 else None)
+    axis.tick_params(labelsize=7)
+    if field and field.columns and values.shape == (len(field.columns),) and len(values) <= 16:
+        axis.set_xticks(
+            range(len(values)), field.columns, rotation=45, ha="right", parse_math=False
+        )
+
+
+def _draw_values(axis: Any, leaves: Mapping[Path, Array]) -> None:
+    lines = [_short(f"{path[-1]}: {_words(values)}") for path, values in list(leaves.items())[:12]]
+    axis.text(0, 0.95, "\n".join(lines), va="top", fontsize=8, family="monospace", parse_math=False)
+    axis.set_axis_off()
+
+
+def _ids(values: Array, field: Field | None) -> Array:
+    one_hot = field and field.n_classes and values.shape[len(field.shape) :] == (field.n_classes,)
+    return np.asarray(values.argmax(axis=-1)) if one_hot else values
+
+
+def _as_ids(values: Array, field: Field | None) -> Array:
+    if not (field and field.classes):
+        return values
+    return np.vectorize({value: id for id, value in enumerate(field.classes)}.get)(values)  # type: ignore[no-any-return]
+
+
+def _caption(path: Path, sample: Sample, field: Field | None, predicted: Any) -> tuple[str, bool]:
+    prefix = f"{path[-1]}: " if path[1:] else ""
+    truth, weight = sample.leaves.get(path), sample.leaves.get(("weight", *path[1:]))
+    if truth is None:
+        return _short(f"{prefix}predicted {_words(predicted)}"), False
+    ids = _ids(truth, field)
+    named = field is not None and bool(field.n_classes) and ids.dtype.kind in "iu"
+    if field and named and ids.size and 0 <= ids.min() <= ids.max() < len(field.class_array):
+        truth = np.asarray(field.class_array[ids])
+    counted = np.ones(truth.shape, bool)
+    if (
+        field
+        and weight is not None
+        and weight.shape == truth.shape
+        and (field.ignore is not None or field.ragged)
+    ):
+        counted = weight != 0
+    text = _short(prefix + (_words(truth[counted]) if counted.any() else "ignored"))
+    if predicted is None:
+        return text, False
+    predicted = np.asarray(predicted)
+    missed = named and predicted.shape == truth.shape and bool((predicted != truth)[counted].any())
+    return f"{text}\n{_short(('✗ ' if missed else '') + 'predicted ' + _words(predicted))}", missed
+
+
+def _words(values: Any) -> str:
+    def word(value: Any) -> str:
+        if isinstance(value, bytes):
+            return value.decode(errors="replace")
+        return f"{value:.4g}" if isinstance(value, float) else str(value)
+
+    return " ".join(map(word, np.ravel(values)[:24].tolist()))
+
+
+def _short(text: str) -> str:
+    return text if len(text) <= 34 else text[:33] + "…"

@@ -1,0 +1,39 @@
+"""Randomness that is the same on every machine and NumPy version."""
+
+import hashlib
+
+import numpy as np
+
+from tffeed.structure import Array
+
+_SLICE = 1 << 16
+
+
+def digest(*key: int | str) -> int:
+    """128 bits fixed by the key. Unlike a sum, it tells (1, 0) from (0, 1)."""
+    text = "/".join(map(str, key)).encode()
+    return int.from_bytes(hashlib.blake2b(text, digest_size=16).digest())
+
+
+def permutation(n: int, *key: int | str) -> Array:
+    """A random order of `range(n)`, fixed by the key.
+
+    Sorting random numbers that carry their position in the low bits is faster than NumPy's
+    shuffle, releases the GIL, and rests only on PCG64's raw output, which NumPy keeps stable.
+    """
+    bits = np.random.PCG64(digest(*key))
+    low = np.uint64((1 << n.bit_length()) - 1)
+    keys = np.empty(n, np.uint64)
+    for start in range(0, n, _SLICE):
+        part = keys[start : start + _SLICE]
+        np.bitwise_and(bits.random_raw(len(part)), ~low, out=part)
+        part |= np.arange(start, start + len(part), dtype=np.uint64)
+    keys.sort()
+    keys &= low
+    return keys.view(np.int64)
+
+
+def hook_seeds(seed: int, epoch: int, steps: Array, worker: int) -> Array:
+    """One pair of non-negative 31-bit numbers per step, with room to add small constants."""
+    first, second = divmod(digest("hooks", seed, epoch, worker) % 2**60, 2**30)
+    return np.stack([np.full(len(steps), first), (second + steps) % 2**30], axis=1)

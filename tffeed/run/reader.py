@@ -1,0 +1,111 @@
+"""The thread that opens a stream, reads it a bounded way ahead, and closes it."""
+
+import threading
+from collections import deque
+from collections.abc import Iterator
+from itertools import chain
+from typing import Any
+
+from tffeed.sources.items import Packer, Parcel, make_packer
+from tffeed.sources.stream import Stream
+
+
+class Reader:
+    """Hands over each batch's worth of rows as soon as it has them."""
+
+    def __init__(self, stream: Stream, packer: Packer | None) -> None:
+        self._stream, self.packer = stream, packer
+        self._changed = threading.Condition()
+        self._parcels: deque[Parcel] = deque()
+        self._queued = self._rows = 0
+        self._step = self._capacity = 1
+        self._tickets: list[None] = []
+        self._unread: list[Any] = []
+        self._wanted = self._running = self._ended = False
+        self._error: BaseException | None = None
+
+    def start(self, step: int, capacity: int) -> None:
+        """Read `step` rows at a time, while fewer than `capacity` wait to be collected."""
+        with self._changed:
+            self._step, self._capacity, self._wanted = step, capacity, True
+            self._changed.notify_all()
+            if not (self._running or self._ended):
+                self._running = True
+                threading.Thread(target=self._run, name="tffeed-reader", daemon=True).start()
+
+    def stop(self) -> None:
+        """Read no further item. A one-shot stream can be started again, and loses none."""
+        with self._changed:
+            self._wanted = False
+            self._tickets.clear()
+            self._changed.notify_all()
+
+    def collect(self, timeout: float | None, remove: bool = True) -> list[Parcel] | None:
+        """All waiting parcels; None at the end. The source's error comes after its last rows."""
+        with self._changed:
+            self._changed.wait_for(lambda: self._parcels or self._ended, timeout)
+            parcels = list(self._parcels)
+            if not parcels and self._ended:
+                if self._error:
+                    raise self._error
+                return None
+            if remove:
+                self._parcels.clear()
+                self._queued = 0
+                self._changed.notify_all()
+            return parcels
+
+    def _run(self) -> None:
+        try:
+            with self._stream.open() as items:
+                if not self._read(items):
+                    return
+        except BaseException as error:
+            self._error = error
+        with self._changed:
+            self._ended = True
+            self._changed.notify_all()
+
+    def _read(self, items: Iterator[Any]) -> bool:
+        """True at the end of the stream, False once it is no longer wanted."""
+        if self.packer is None:
+            for first in items:
+                self.packer = make_packer(self._stream, first)
+                self._unread.append(first)
+                break
+            else:
+                return True
+        packer = self.packer
+        items = chain((self._unread.pop() for _ in range(len(self._unread))), items)
+        while count := self._wait_for_room(packer):
+            packed: list[Any] = []
+            try:
+                packer.pack(items, self._tickets, self._rows, packed)
+            finally:
+                parcels = packer.parcels(self._rows, packed)
+                self._publish(parcels)
+            got = sum(parcel.size for parcel in parcels) if packer.merges else len(parcels)
+            if got < count and self._tickets:
+                return True
+        return False
+
+    def _wait_for_room(self, packer: Packer) -> int:
+        """How many items to read next."""
+        with self._changed:
+            while self._wanted and self._queued >= self._capacity:
+                self._changed.wait()
+            if not self._wanted:
+                self._running = False
+                return 0
+            count = self._step - self._rows % self._step if packer.merges else 1
+            self._tickets = [None] * count
+            return count
+
+    def _publish(self, parcels: list[Parcel]) -> None:
+        with self._changed:
+            for parcel in parcels:
+                if parcel.size:
+                    self._parcels.append(parcel)
+                    self._queued += parcel.size
+                    self._rows += parcel.size
+                    self._changed.notify_all()

@@ -1,0 +1,74 @@
+"""A stream as a source: its first batch is read to plan from, and kept for the first pass."""
+
+import threading
+import weakref
+from collections.abc import Collection, Sequence
+
+from tffeed.errors import DataError
+from tffeed.run.cursor import Cursor
+from tffeed.run.reader import Reader
+from tffeed.sources.base import Source
+from tffeed.sources.column import Column
+from tffeed.sources.items import Packer, Parcel
+from tffeed.sources.leaves import Layout
+from tffeed.sources.stream import Stream
+from tffeed.structure import Path
+
+
+class Tap(Source):
+    """Shared by all feeders over one stream."""
+
+    def __init__(self, stream: Stream, first_batch: int) -> None:
+        self.stream, self._first_batch = stream, first_batch
+        self._first: tuple[Packer, Parcel] | None = None
+        self._parked: Reader | None = None
+        self.lock = threading.RLock()
+        # Only for a one-shot stream: its one cursor, and the pass that may use it.
+        self.cursor: Cursor | None = None
+        self.owner: object = None
+
+    @property
+    def layout(self) -> Layout:
+        return self._peek()[0].layout
+
+    @property
+    def first_size(self) -> int:
+        return self._peek()[1].size
+
+    def sample(self, addresses: Sequence[Path], labels: Collection[Path]) -> dict[Path, Column]:
+        packer, parcel = self._peek()
+        # Later rows may be of any length, so none is shown as fixed.
+        return {at: column.ragged() for at, column in packer.unpack([parcel], addresses).items()}
+
+    def tally(self, address: Path) -> None:
+        return None
+
+    def reader(self) -> Reader:
+        """A reader at the stream's first row."""
+        packer, _ = self._peek()
+        with self.lock:
+            parked, self._parked = self._parked, None
+        return parked or Reader(self.stream, packer)
+
+    def _peek(self) -> tuple[Packer, Parcel]:
+        with self.lock:
+            if self._first:
+                return self._first
+            if self._parked is None:
+                self._parked = Reader(self.stream, None)
+                weakref.finalize(self, self._parked.stop).atexit = False
+            reader = self._parked
+            reader.start(self._first_batch, capacity=1)
+            try:
+                parcels = reader.collect(None, remove=False)
+                if not parcels or reader.packer is None:
+                    raise DataError(
+                        "The stream is empty: it gave no rows. If it is an iterator, something "
+                        "may have used it up; pass a function that returns a new one."
+                    )
+            except Exception:
+                if not self.stream.one_shot:
+                    self._parked = None  # The next attempt opens the source anew.
+                raise
+            self._first = reader.packer, parcels[0]
+            return self._first

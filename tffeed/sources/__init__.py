@@ -1,0 +1,1 @@
+"""Sources give rows as `Column`s, one library a file. They convert, and leave judging to encode."""

@@ -1,0 +1,170 @@
+"""Compute some partitions of dask collections at a time, without redoing what they share."""
+
+import sys
+import uuid
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any
+
+import dask
+import dask.threaded
+from dask._task_spec import DataNode, Task, TaskRef, convert_legacy_graph
+from dask.sizeof import sizeof
+
+from tffeed.machine import cores
+
+Key = Hashable
+
+_WIDELY_SHARED = 16  # A task that this many chunks need is kept; one that fewer need is redone.
+_MOST_KEPT_BYTES = 1 << 30
+
+
+def active_client() -> Any:
+    if (distributed := sys.modules.get("distributed")) is None:
+        return None
+    try:
+        return distributed.default_client()
+    except ValueError:
+        return None
+
+
+def parallelism() -> int:
+    client = active_client()
+    return cores() if client is None else max(1, sum(client.nthreads().values()))
+
+
+class Graph:
+    """The tasks behind some collections, and the partition keys of each."""
+
+    def __init__(self, collections: Sequence[Any], kept: dict[tuple[Any, Key], Any]) -> None:
+        """`kept` holds shared results by client and key, and may serve several graphs."""
+        self._kept = kept
+        self._tasks: dict[Key, Any] = {}
+        self.keys: list[list[Key]] = []
+        frames = [each for each in collections if hasattr(each, "divisions")]
+        arrays = iter(
+            dask.optimize(*(each for each in collections if not hasattr(each, "divisions")))
+        )
+        # Peer-to-peer shuffles can be read only once, and disk shuffles order rows by chance.
+        with dask.config.set({"dataframe.shuffle.method": "tasks"}):
+            for collection in collections:
+                if any(collection is frame for frame in frames):
+                    # Not optimize(): it merges partitions, differently for x and y, and fuses
+                    # the work that they share into each.
+                    lowered = collection.expr.simplify().lower_completely()
+                else:
+                    lowered = next(arrays)
+                self._tasks |= convert_legacy_graph(dict(lowered.__dask_graph__()))
+                self.keys.append(list(dask.core.flatten(lowered.__dask_keys__())))
+        self._shared: set[Key] = set()
+
+    def find_shared(self, needs: Sequence[Iterable[Key]]) -> None:
+        """Mark the tasks that many of these groups of keys depend on."""
+        widely = min(len(needs), _WIDELY_SHARED)
+        users: dict[Key, set[int]] = {}
+        for user, keys in enumerate(needs):
+            for key in keys:
+                users.setdefault(key, set()).add(user)
+        for key in reversed(self._ancestry(list(users), ())):
+            own = users.pop(key, None)
+            if own and len(own) >= widely > 1:
+                if not isinstance(self._tasks[key], DataNode):
+                    self._shared.add(key)
+            elif own:
+                for needed in self._tasks[key].dependencies & self._tasks.keys():
+                    users.setdefault(needed, set()).update(own)
+
+    def run(
+        self,
+        calls: Mapping[int, tuple[Callable[..., Any], Sequence[Key]]],
+        deliver: Callable[[int, Any], None],
+    ) -> None:
+        """Call each function on the results of its keys, and deliver what it returns."""
+        client = active_client()
+        self._keep_shared(client)
+        kept = {key: self._kept[_name(client), key] for key in self._shared}
+        needed = self._ancestry([key for _, keys in calls.values() for key in keys], kept)
+        graph = {key: self._tasks[key] for key in needed if key not in kept}
+        if client is None:  # A cluster holds them already.
+            graph |= {key: kept[key] for key in needed if key in kept}
+        name = f"tffeed-{uuid.uuid4().hex}"
+        outputs = {(name, number): number for number in calls}
+        for key, number in outputs.items():
+            function, keys = calls[number]
+            if client is None:
+                function = partial(_deliver_result, deliver, number, function)
+            graph[key] = Task(key, function, *map(TaskRef, keys))
+        if client is None:
+            _compute_here(graph, list(outputs))
+            return
+        import distributed
+
+        futures = client.get(graph, list(outputs), sync=False)
+        try:
+            for future in distributed.as_completed(futures, loop=client.loop):
+                deliver(outputs[future.key], future.result())
+                future.release()
+        finally:
+            for future in futures:
+                future.release()
+
+    def _keep_shared(self, client: Any) -> None:
+        keys = [key for key in self._shared if (_name(client), key) not in self._kept]
+        if not keys:
+            return
+        graph = {key: self._tasks[key] for key in self._ancestry(keys, ())}
+        if client is not None:
+            results = client.get(graph, keys, sync=False)
+        else:
+            wanted, size = set(keys), 0
+
+            def weigh(key: Key, result: Any, *_: Any) -> None:
+                nonlocal size
+                size += sizeof(result) if key in wanted else 0
+                if size > _MOST_KEPT_BYTES:
+                    raise ValueError(
+                        "The partitions of this dask collection all depend on more than "
+                        f"{_MOST_KEPT_BYTES >> 30} GiB of shared work (set_index, a merge or a "
+                        "rechunk), which would be redone for each. Call .persist() on it, or write "
+                        "it out (to_parquet, to_zarr) and feed what you read back."
+                    )
+
+            computed = _compute_here(graph, keys, callbacks=[(None, None, None, weigh, None)])
+            results = [DataNode(key, result) for key, result in zip(keys, computed, strict=True)]
+        self._kept |= {
+            (_name(client), key): value for key, value in zip(keys, results, strict=True)
+        }
+
+    def _ancestry(self, keys: Sequence[Key], known: Any) -> list[Key]:
+        """The keys and all that they need, dependencies first, not looking behind `known`."""
+        ordered, seen, stack = [], set(), [(key, False) for key in keys]
+        while stack:
+            key, expanded = stack.pop()
+            if expanded:
+                ordered.append(key)
+            elif key not in seen and key in self._tasks:
+                seen.add(key)
+                stack.append((key, True))
+                if key not in known:
+                    stack.extend((needed, False) for needed in self._tasks[key].dependencies)
+        return ordered
+
+
+def _name(client: Any) -> Any:
+    return None if client is None else client.id
+
+
+def _deliver_result(
+    deliver: Callable[[int, Any], None], number: int, function: Callable[..., Any], *inputs: Any
+) -> None:
+    deliver(number, function(*inputs))
+
+
+def _compute_here(graph: dict[Key, Any], keys: list[Any], **options: Any) -> Any:
+    # dask's own pools would outlive the pass, one for each thread that ever called it.
+    pool = ThreadPoolExecutor(cores(), "tffeed-dask")
+    try:
+        return dask.threaded.get(graph, keys, pool=pool, **options)
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -1,0 +1,47 @@
+"""Columns from pandas series of every back end."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from tffeed.errors import DataError
+from tffeed.sources.arrow import from_arrow
+from tffeed.sources.column import Column, decoded
+from tffeed.sources.numpy import from_array
+from tffeed.structure import Path, describe
+
+
+def from_pandas(leaf: Any) -> Column:
+    """A column from a series, an index or an extension array."""
+    dtype, array = leaf.dtype, getattr(leaf, "array", leaf)
+    if isinstance(dtype, pd.CategoricalDtype):
+        categories = dtype.categories
+        if isinstance(categories, pd.IntervalIndex):  # The bins of pd.cut.
+            categories = categories.astype(str)
+        return decoded(array.codes, from_pandas(categories), categories.tolist())
+    if isinstance(dtype, pd.PeriodDtype):
+        return from_pandas(array.to_timestamp())
+    if isinstance(dtype, pd.DatetimeTZDtype):
+        return Column(np.asarray(array.tz_convert(None)))
+    if isinstance(dtype, pd.IntervalDtype) or not hasattr(array, "__arrow_array__"):
+        return from_array(leaf)
+    return from_arrow(pa.array(array))
+
+
+def check_indexes(leaves: Mapping[Path, Any], first_row: int) -> None:
+    """Rows are paired by position, so pandas objects that disagree on their index are refused."""
+    indexes = [(p, v.index) for p, v in leaves.items() if isinstance(v, pd.DataFrame | pd.Series)]
+    for path, index in indexes[1:]:
+        first_path, first = indexes[0]
+        if index.equals(first):
+            continue
+        for row, (a, b) in enumerate(zip(first, index, strict=True), first_row):
+            if not pd.Index([a], dtype=object).equals(pd.Index([b], dtype=object)):
+                raise DataError(
+                    f"{describe(first_path)} and {describe(path)} have different indexes: row "
+                    f"{row} is {a!r} in one and {b!r} in the other. Align them with .loc or "
+                    ".reindex, or pair them by position with .to_numpy()."
+                )

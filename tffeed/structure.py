@@ -1,0 +1,73 @@
+"""Dicts and tuples are flattened to paths at the door, and rebuilt from paths at the exit.
+
+A path starts with a role ("x", "y" or "weight"). After that, a string is a dict key or a
+column name, and an int is a position in a tuple.
+"""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy.typing as npt
+
+from tffeed.errors import DataError
+
+Path = tuple[str | int, ...]
+Array = npt.NDArray[Any]
+
+ROLES = ("x", "y", "weight")
+
+
+def flatten(value: Any, path: Path) -> dict[Path, Any]:
+    """Every leaf of `value` by its path. Keys become strings, as Keras needs them."""
+    children: dict[Any, Any]
+    if isinstance(value, Mapping):
+        children = {str(key): child for key, child in value.items()}
+    elif isinstance(value, tuple):
+        children = dict(enumerate(value))
+    else:
+        return {path: value}
+    if not children:
+        raise DataError(f"{describe(path)} is an empty {type(value).__name__}. Put data in it.")
+    if len(children) != len(value):
+        raise DataError(f"{describe(path)} has duplicate keys once they are text: {list(value)}.")
+    leaves: dict[Path, Any] = {}
+    for key, child in children.items():
+        leaves |= flatten(child, (*path, key))
+    return leaves
+
+
+def flatten_roles(*values: Any) -> dict[Path, Any]:
+    """The leaves of x, y and weight together; None stands for a role that is absent."""
+    leaves: dict[Path, Any] = {}
+    for role, value in zip(ROLES, values, strict=False):
+        if value is not None:
+            leaves |= flatten(value, (role,))
+    return leaves
+
+
+def rebuild(leaves: Mapping[Path, Any], role: str) -> Any:
+    """The structure that holds the leaves of one role, or None if it has none."""
+    return _nest([(path[1:], leaf) for path, leaf in leaves.items() if path[0] == role])
+
+
+def _nest(leaves: list[tuple[Path, Any]]) -> Any:
+    if not leaves:
+        return None
+    if not leaves[0][0]:
+        return leaves[0][1]
+    groups: dict[str | int, list[tuple[Path, Any]]] = {}
+    for path, leaf in leaves:
+        groups.setdefault(path[0], []).append((path[1:], leaf))
+    if isinstance(leaves[0][0][0], int):
+        return tuple(_nest(groups[position]) for position in sorted(groups))
+    return {key: _nest(group) for key, group in groups.items()}
+
+
+def describe(path: Path) -> str:
+    """A path as the user would write it: x['age']."""
+    role = "sample_weight" if path[0] == "weight" else path[0]
+    return f"{role}" + "".join(f"[{key!r}]" for key in path[1:])
+
+
+def of_role(paths: Iterable[Path], role: str) -> list[Path]:
+    return [path for path in paths if path[0] == role]

@@ -1,0 +1,1 @@
+"""Blocks into tf.data, hooks, Estimator and Keras. Only this package imports TensorFlow."""

@@ -1,0 +1,189 @@
+"""A feed as a `tf.data.Dataset`, and as NumPy batches that have been through the hooks."""
+
+from collections.abc import Callable, Generator
+from contextlib import closing
+from functools import partial
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tffeed.encode.outputs import Slot
+from tffeed.machine import cores
+from tffeed.run.feed import ENDLESS, Batch, Block, Feed, ready
+from tffeed.sources.column import Column
+from tffeed.structure import ROLES, Array, rebuild
+from tffeed.tf import bridge, wire
+from tffeed.tf.bridge import Dataset
+from tffeed.tf.hooks import Hooks
+from tffeed.tf.lift import NeedsSample, unconverted
+from tffeed.tf.passes import Opener
+
+# Every row carries its batch's seed pair, epoch, step and filler count, so cutting needs no care.
+_STAMP = Slot(("stamp",), np.dtype(np.int64), (5,))
+_INDEX = Slot(("index",), np.dtype(np.int64), ())
+
+
+class FeederDataset(tf.data.Dataset):  # type: ignore[misc]
+    """Runs without tf.data's autotuner, which costs more than a small batch does.
+
+    An option would spread to the steps that a user appends and slow those down, so it is set
+    only where this very dataset is consumed.
+    """
+
+    def __init__(self, dataset: Dataset, length: Callable[[], int | None] | None) -> None:
+        self._dataset, self._length = dataset, length
+        super().__init__(tf.data.experimental.to_variant(dataset))
+
+    @property
+    def element_spec(self) -> Any:
+        return self._dataset.element_spec
+
+    def _inputs(self) -> list[Dataset]:
+        return [self._dataset]
+
+    def __iter__(self) -> Any:
+        return iter(self._dataset.with_options(_untuned()))
+
+    def reduce(self, initial_state: Any, reduce_func: Any, name: str | None = None) -> Any:
+        return self._dataset.with_options(_untuned()).reduce(initial_state, reduce_func, name)
+
+    def cardinality(self) -> Any:
+        # What is left of a one-shot stream changes, so it cannot be built into the graph.
+        length = self._length() if self._length else None
+        return super().cardinality() if length is None else tf.constant(length, tf.int64)
+
+
+def _untuned() -> Any:
+    options = tf.data.Options()
+    options.autotune.enabled = False
+    options.experimental_optimization.apply_default_optimizations = False
+    return options
+
+
+def element(x: Any, y: Any, weight: Any) -> Any:
+    """A batch as Keras takes it, which would read a bare tuple x as (x, y)."""
+    if y is None:
+        return (x,) if isinstance(x, tuple) else x
+    return (x, y) if weight is None else (x, y, weight)
+
+
+def make_dataset(feed: Feed, hooks: Hooks | None, arrange: Callable[..., Any] = element) -> Dataset:
+    """`arrange` makes the dataset's element from x, y and weight."""
+    if hooks:
+        extra = [_STAMP] if hooks.need_stamp else []
+        dataset, _ = _hooked(feed, hooks, extra, lambda batch, _: arrange(*batch))
+    else:
+        dataset, _ = _pull(feed, feed.slots, lambda tree: arrange(*(tree.get(r) for r in ROLES)))
+    length = None if feed.one_shot else feed.length()
+    if length is not None:
+        count = tf.data.INFINITE_CARDINALITY if length == ENDLESS else length
+        dataset = dataset.apply(tf.data.experimental.assert_cardinality(count))
+    return FeederDataset(
+        dataset.with_options(_inherited(feed)), feed.length if feed.one_shot else None
+    )
+
+
+def hooked_batches(feed: Feed, hooks: Hooks) -> Generator[Batch, None, None]:
+    def arrange(batch: Any, raw: dict[str, Any]) -> Any:
+        return _by_role(batch), raw["index"], raw["stamp"][0]
+
+    dataset, opener = _hooked(feed, hooks, [_STAMP, _INDEX], arrange)
+
+    def batches() -> Generator[Batch, None, None]:
+        try:
+            for tensors in FeederDataset(dataset.with_options(_inherited(feed)), None):
+                roles, index, stamp = tf.nest.map_structure(_to_numpy, tensors)
+                _, _, epoch, step, pad = stamp.tolist()
+                yield Batch(
+                    roles["x"], roles.get("y"), roles.get("weight"), index, pad, epoch, step
+                )
+        except tf.errors.OpError:
+            if opener.error:
+                raise opener.error from None  # As it was raised, not as TensorFlow rewraps it.
+            raise
+
+    return batches()
+
+
+def specs_after(feed: Feed, hooks: Hooks) -> dict[str, Any]:
+    """The specs of x, y and weight as the hooks leave them."""
+    dataset, _ = _hooked(feed, hooks, [_STAMP], lambda batch, _: _by_role(batch))
+    specs: dict[str, Any] = dataset.element_spec
+    return specs
+
+
+def _by_role(batch: tuple[Any, Any, Any]) -> dict[str, Any]:
+    return {role: part for role, part in zip(ROLES, batch, strict=True) if part is not None}
+
+
+def _to_numpy(tensor: Any) -> Any:
+    return tensor.numpy() if hasattr(tensor, "numpy") else tensor
+
+
+def _inherited(feed: Feed) -> Any:
+    """The options that must also hold for whatever a user builds on the dataset."""
+    options = tf.data.Options()
+    policy = tf.data.experimental.AutoShardPolicy
+    options.experimental_distribute.auto_shard_policy = policy.OFF if feed.sharded else policy.DATA
+    options.experimental_warm_start = False  # An iterator that is never read claims no epoch.
+    if feed.one_shot:  # A prefetch that tf.data adds by itself would drop rows for good.
+        options.autotune.enabled = False
+        options.experimental_optimization.inject_prefetch = False
+    return options
+
+
+def _pull(
+    feed: Feed, slots: Any, arrange: Callable[[dict[str, Any]], Any]
+) -> tuple[Dataset, Opener]:
+    places = {slot.path: place for place, slot in enumerate(slots)}
+    layout = arrange({str(role): rebuild(places, str(role)) for role, *_ in places})
+    ordered = [slots[place] for place in tf.nest.flatten(layout)]
+    specs = [tf.TensorSpec([feed.batch_size, *s.shape], wire.tensor_dtype(s)) for s in ordered]
+    opener = Opener(partial(feed.open, partial(_send, feed, ordered)), wire.nothing(ordered))
+    spec = tf.nest.pack_sequence_as(layout, specs)
+    return bridge.pull(opener, ordered, spec, feed.one_shot), opener
+
+
+def _send(feed: Feed, slots: list[Slot], block: Block) -> list[Array]:
+    columns = block.columns | {_INDEX.path: Column(block.positions)}
+    if _STAMP in slots:
+        columns[_STAMP.path] = Column(_stamps(feed, block).repeat(block.cut.size, axis=0))
+    return wire.send([columns[slot.path] for slot in slots], block.cut.size, block.cut.batches)
+
+
+def _stamps(feed: Feed, block: Block) -> Array:
+    epoch, first, batches, _, pad = block.cut
+    steps = np.arange(first, first + batches)
+    seeds = feed.seeds(epoch if feed.training else 0, steps)
+    return np.column_stack([seeds, np.full(batches, epoch), steps, np.full(batches, pad)])
+
+
+def _hooked(
+    feed: Feed, hooks: Hooks, extra: list[Slot], arrange: Callable[[Any, dict[str, Any]], Any]
+) -> tuple[Dataset, Opener]:
+    def apply(raw: dict[str, Any]) -> Any:
+        stamp = raw["stamp"][0] if "stamp" in raw else None
+        return arrange(hooks.apply(raw["x"], raw.get("y"), raw.get("weight"), stamp), raw)
+
+    dataset, opener = _pull(feed, [*feed.slots, *extra], dict)
+    # A parallel map reads ahead, which would cost a one-shot stream rows.
+    calls = None if feed.one_shot else cores()
+    hooked = partial(dataset.map, unconverted(apply), calls)
+    try:
+        return hooked(), opener
+    except NeedsSample:
+        _try_on_first_batch(feed, hooks)
+        return hooked(), opener
+
+
+def _try_on_first_batch(feed: Feed, hooks: Hooks) -> None:
+    """Run the hooks once outside the graph, to see what their NumPy functions return."""
+    with closing(ready(feed.look(lambda block: block))) as blocks:
+        block = next(blocks)
+        x, y, weight, *_ = next(block.batches())
+    with tf.init_scope():
+        x, y, weight = tf.nest.map_structure(
+            lambda a: a if a is None else tf.constant(a), (x, y, weight)
+        )
+        hooks.apply(x, y, weight, tf.constant(_stamps(feed, block)[0]))

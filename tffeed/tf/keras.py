@@ -1,0 +1,41 @@
+"""What Keras needs beside a dataset: symbolic inputs, and a callback that keeps epochs in step."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import tensorflow as tf
+
+from tffeed.order.epochs import EpochCounter
+from tffeed.structure import Path, rebuild
+
+
+def inputs(specs: Mapping[Path, Any]) -> Any:
+    """A `keras.Input` for each leaf of x, from its dtype and batch shape."""
+    made: dict[Path, Any] = {}
+    used = {str(path[-1]) for path in specs}
+    for path, spec in specs.items():
+        wanted = "_".join(
+            map(str, path[1:] if len(path) > 1 and isinstance(path[1], str) else path)
+        )
+        name = re.sub(r"[^A-Za-z0-9_.-]", "_", wanted)
+        name = name if name[:1].isalnum() else f"x{name}"
+        while (name in used and name != path[-1]) or name in (own.name for own in made.values()):
+            name += "_"
+        dtype = "string" if spec.dtype.hasobject else spec.dtype.name
+        made[path] = tf.keras.Input(spec.shape[1:], dtype=dtype, name=name)
+    return rebuild(made, "x")
+
+
+class FollowEpochs(tf.keras.callbacks.Callback):  # type: ignore[misc]
+    """Makes each training pass begin where Keras's own epoch count says."""
+
+    def __init__(self, counter: EpochCounter) -> None:
+        super().__init__()
+        self._counter = counter
+
+    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
+        self._counter.follow(epoch, (self.params or {}).get("steps"))
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        self._counter.finish(epoch)

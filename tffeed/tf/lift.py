@@ -1,0 +1,174 @@
+"""The graph side of `per_row` and `numpy_hook`."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+import tensorflow as tf
+
+from tffeed.machine import cores
+from tffeed.tf.wire import Tensor
+
+EXTRAS = ("training", "epoch", "seed")
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def unconverted(function: F) -> F:
+    kept_from_autograph: F = tf.autograph.experimental.do_not_convert(function)
+    return kept_from_autograph
+
+
+class NeedsSample(Exception):
+    """A NumPy function must run once on real data before it can be put in a graph."""
+
+
+def _invoke(function: Any, arguments: Any, keywords: Any) -> Any:
+    return function(*arguments, **keywords)
+
+
+@cache
+def _converting_invoke() -> Any:
+    return tf.autograph.to_graph(_invoke)
+
+
+def invoke(function: Any, arguments: Any, keywords: Any) -> Any:
+    """Call the user's code with AutoGraph, as `Dataset.map` does, while ours goes unconverted."""
+    return (_invoke if tf.executing_eagerly() else _converting_invoke())(
+        function, arguments, keywords
+    )
+
+
+@unconverted
+def map_rows(
+    function: Callable[..., Any], arguments: tuple[Any, ...], keywords: dict[str, Any]
+) -> Any:
+    by_row = {"weight": keywords.pop("weight")} if "weight" in keywords else {}
+    if "seed" in keywords:
+        count = tf.shape(tf.nest.flatten(arguments)[0])[0]
+        by_row["seed"] = tf.random.stateless_uniform(
+            [count, 2], keywords.pop("seed"), 0, 2**30, tf.int32
+        )
+
+    def call(row: Any) -> Any:
+        result = invoke(function, row[0], row[1] | keywords)
+        return tf.nest.map_structure(tf.convert_to_tensor, result)
+
+    rows, traced = (arguments, by_row), None
+    if tf.executing_eagerly():
+        first = call(tf.nest.map_structure(lambda leaf: leaf[0], rows))
+    else:
+        specs = tf.nest.map_structure(lambda leaf: tf.TensorSpec(leaf.shape[1:], leaf.dtype), rows)
+        traced = tf.function(call, autograph=False).get_concrete_function(specs)
+        first = traced.structured_outputs
+    dtypes = tf.nest.map_structure(lambda leaf: leaf.dtype, first)
+    parallel = 1 if tf.executing_eagerly() else 2 * cores()
+    return tf.map_fn(
+        unconverted(lambda row: (traced or call)(row)),
+        rows,
+        fn_output_signature=dtypes,
+        parallel_iterations=parallel,
+    )
+
+
+class Trial(NamedTuple):
+    """One real call of a NumPy function: what went in, and what came out."""
+
+    settings: Any
+    inputs: list[Any]
+    outputs: Any
+
+
+@unconverted
+def call_numpy(
+    function: Callable[..., Any],
+    trials: list[Trial],
+    arguments: tuple[Any, ...],
+    keywords: dict[str, Any],
+) -> Any:
+    settings = {"training": keywords.pop("training")} if "training" in keywords else {}
+    inputs = tf.nest.flatten((arguments, keywords))
+    layout = tf.nest.map_structure(lambda _: 0, (arguments, keywords))  # Holds no tensor.
+    name = getattr(function, "__name__", "the function")
+
+    def call(*arrays: Any) -> Any:
+        # A lone string is easier to use as bytes than as an array with no axes.
+        values = [
+            a.item() if isinstance(a, np.ndarray) and a.dtype == object and not a.ndim else a
+            for a in arrays
+        ]
+        own_arguments, own_keywords = tf.nest.pack_sequence_as(layout, values)
+        try:
+            return function(*own_arguments, **own_keywords, **settings)
+        except StopIteration as error:  # TensorFlow would take it for the end of the data.
+            raise RuntimeError(f"{name} raised StopIteration.") from error
+
+    if tf.executing_eagerly():
+        wide = any(tensor.dtype == tf.float64 for tensor in inputs)
+        result = call(*(tensor.numpy() for tensor in inputs))
+        if result is None:
+            raise TypeError(f"{name} returned None. It must return the arrays that it made.")
+        result = tf.nest.map_structure(lambda leaf: _first_tensor(leaf, wide), _tuples(result))
+        specs = tf.nest.map_structure(tf.TensorSpec.from_tensor, (inputs, result))
+        trials[:] = [trial for trial in trials if trial[:2] != (settings, specs[0])]
+        trials.append(Trial(settings, *specs))
+        return result
+
+    trial = next((trial for trial in trials if _matches(trial, settings, inputs)), None)
+    if trial is None:
+        raise NeedsSample
+    specs = tf.nest.flatten(trial.outputs)
+
+    def run(*arrays: Any) -> list[Any]:
+        leaves = tf.nest.flatten(_tuples(call(*arrays)))
+        return [_as_array(leaf, spec.dtype, name) for leaf, spec in zip(leaves, specs, strict=True)]
+
+    outputs = tf.numpy_function(run, inputs, [spec.dtype for spec in specs])
+    shapes = [_static_shape(spec.shape, trial, inputs) for spec in specs]
+    return tf.nest.pack_sequence_as(trial.outputs, list(map(tf.ensure_shape, outputs, shapes)))
+
+
+def _tuples(result: Any) -> Any:
+    """Dicts and tuples are structure; a list is an array that is yet to be stacked."""
+    if isinstance(result, dict):
+        return {key: _tuples(child) for key, child in result.items()}
+    if isinstance(result, tuple):
+        return tuple(map(_tuples, result))
+    array = np.asarray(result)
+    return np.array(result, object) if array.dtype.kind in "SU" else array
+
+
+def _first_tensor(array: Any, wide: bool) -> Tensor:
+    return tf.constant(
+        array.astype(np.float32) if array.dtype == np.float64 and not wide else array
+    )
+
+
+def _as_array(array: Any, dtype: Any, name: str) -> Any:
+    if dtype == tf.string:
+        return array
+    if not np.can_cast(
+        array.dtype, dtype.as_numpy_dtype, "same_kind" if dtype.is_floating else "safe"
+    ):
+        raise TypeError(f"{name} returned {array.dtype}, but {dtype.name} on its first batch.")
+    return array.astype(dtype.as_numpy_dtype, copy=False)
+
+
+def _matches(trial: Trial, settings: Any, inputs: list[Tensor]) -> bool:
+    if trial.settings != settings or len(trial.inputs) != len(inputs):
+        return False
+    return all(
+        spec.is_compatible_with(tensor) for spec, tensor in zip(trial.inputs, inputs, strict=True)
+    )
+
+
+def _static_shape(seen: Any, trial: Trial, inputs: list[Tensor]) -> list[int | None]:
+    """An output axis varies if, in the trial, it was as long as an input axis that varies."""
+    varying = {
+        (axis == 0, size)
+        for spec, tensor in zip(trial.inputs, inputs, strict=True)
+        for axis, size in enumerate(spec.shape)
+        if tensor.shape.rank is None or tensor.shape[axis] is None
+    }
+    return [None if (axis == 0, size) in varying else size for axis, size in enumerate(seen)]
