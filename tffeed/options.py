@@ -1,7 +1,9 @@
 """Every option, declared once. The constructors take their signatures from these classes."""
 
+import inspect
 import re
 import secrets
+import textwrap
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, fields
 from numbers import Integral
@@ -27,7 +29,7 @@ ENCODING_OPTIONS = frozenset(
 
 @dataclass(eq=False, repr=False)
 class Options:
-    """Args:
+    """
     x: The inputs, or a dict or tuple of them.
     y: The labels, or a dict or tuple of them.
     n_classes: 2 or more: y holds classes. 0 or 1: regression, y becomes float32.
@@ -147,7 +149,8 @@ class Options:
 
 @dataclass(eq=False, repr=False)
 class StreamOptions(Options):
-    """chunked: Each item holds many rows, to be cut into batches. Frames always do.
+    """
+    chunked: Each item holds many rows, to be cut into batches. Frames always do.
     n_samples: The rows in one pass, if known. It gives the stream a length.
     """
 
@@ -160,6 +163,20 @@ class StreamOptions(Options):
         super().__post_init__()
         if self.n_samples is not None:
             self.n_samples = whole("n_samples", self.n_samples, 1)
+
+
+def by_name(arguments: Sequence[Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    """A constructor's arguments, all as keywords."""
+    names = [field.name for field in fields(Options) if not field.kw_only]
+    if len(arguments) > len(names) or given.keys() & names[: len(arguments)]:
+        raise TypeError(f"Give each option once, and only {', '.join(names)} by position.")
+    return dict(zip(names, arguments, strict=False)) | dict(given)
+
+
+def describe_options(declared: Any) -> str:
+    """The docs of a class of options and of its bases, as one section."""
+    texts = [inspect.cleandoc(base.__doc__ or "") for base in reversed(declared.__mro__[:-1])]
+    return "Args:\n" + textwrap.indent("\n".join(texts), "    ")
 
 
 def whole(name: str, value: Any, least: int, most: int | None = None) -> int:

@@ -20,7 +20,7 @@ ROLES = ("x", "y", "weight")
 def flatten(value: Any, path: Path) -> dict[Path, Any]:
     """Every leaf of `value` by its path. Keys become strings, as Keras needs them."""
     children: dict[Any, Any]
-    if isinstance(value, Mapping):
+    if isinstance(value, Mapping) and not hasattr(value, "shape"):  # SciPy's dok is a dict too.
         children = {str(key): child for key, child in value.items()}
     elif isinstance(value, tuple):
         children = dict(enumerate(value))

@@ -7,9 +7,9 @@ import pyarrow as pa
 
 from tffeed.encode.faults import Refusal, refuse, show
 from tffeed.encode.schema import Field
-from tffeed.errors import listing
+from tffeed.errors import DataError, listing
 from tffeed.sources.column import Column
-from tffeed.structure import Array
+from tffeed.structure import Array, describe
 
 MEND_GAPS = "Drop those rows, or pass ignore_label=np.nan to give them weight 0."
 
@@ -85,7 +85,7 @@ def _find(column: Column, texts: Any) -> Array:
     at: Array = (
         pc.index_in(column.words.cast(binary), pa.array(texts, binary)).fill_null(-1).to_numpy()
     )
-    return at.take(column.values)
+    return np.asarray(at.take(column.values))
 
 
 def _from_one_hot(column: Column, field: Field) -> Array:
@@ -103,6 +103,18 @@ def _from_one_hot(column: Column, field: Field) -> Array:
     ids = values.argmax(axis=1)
     ignored |= field.class_array[ids] == field.ignore
     return np.where(ignored, -1, ids).astype(field.dtype)
+
+
+def require_whole(values: Array, field: Field, option: str) -> None:
+    """For options that take labels as classes although n_classes is not set."""
+    if (
+        values.dtype.kind == "f"
+        and (fractions := (values % 1 > 0) & (values != field.ignore)).any()
+    ):
+        raise DataError(
+            f"{option} needs class labels, but {describe(field.origin or field.path)} holds "
+            f"{values[fractions][0]}. Bin the values first, or leave {option} out."
+        )
 
 
 def decode(predictions: Any, field: Field, threshold: float, name: str) -> Array:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from tffeed.encode.labels import positions_in
+from tffeed.encode.labels import positions_in, require_whole
 from tffeed.encode.schema import Field
 from tffeed.encode.shapes import Shape, row_shape
 from tffeed.encode.values import Dtype, with_word
@@ -77,8 +77,8 @@ class Outputs:
         A padded leaf keeps its offsets, with all the rows of a batch equally long.
         """
         finished, weights = {}, {}
-        for path, column in columns.items():
-            field, real = self.fields[path], None
+        for path, field in self.fields.items():
+            column, real = columns[path], None
             if path[0] == "weight":
                 continue
             if field.ragged:
@@ -107,6 +107,7 @@ class Outputs:
         if ignored is not None:
             factors.append(_per_position(~ignored))
         if weights := self._class_weights.get(field.path):
+            require_whole(labels, field, "class_weight")
             factors.append(_per_position(weights.of(labels)))
         if ignored is not None:
             labels = np.where(ignored, np.zeros((), labels.dtype), labels)
@@ -121,17 +122,26 @@ class Outputs:
             return finished, None
 
         if given is not None:
+            _check_weight_shape(given, column, field.path)
             per_row = offsets is not None and given.offsets is None
             factors.append(
                 np.repeat(given.values, column.lengths, axis=0) if per_row else given.values
             )
         elif not factors:
-            positions = column.values.shape if field.n_classes else (len(column),)
-            factors.append(np.ones(positions, FLOAT32))
-        weight = _product(factors, field.path)
+            factors.append(np.ones(len(column), FLOAT32))
+        weight = _product(factors)
+        if offsets is None and weight.shape[1:] in ((), (1,)) and _has_positions(field):
+            # Keras lines weights up with the loss's last axis: the steps, not the rows.
+            weight = weight.reshape(len(weight), *[1] * len(field.shape))
         if pad:
             weight[len(weight) - pad if offsets is None else offsets[-1 - pad] :] = 0
         return finished, Column(weight, offsets=offsets)
+
+
+def _has_positions(field: Field) -> bool:
+    """Whether a row's label is a sequence or a mask, with a loss for each position."""
+    could_be_ids = field.numpy_dtype.kind in "iu" and field.shape != (1,)
+    return len(field.shape) > (0 if could_be_ids or field.n_classes else 1)
 
 
 def _per_position(values: Array) -> Array:
@@ -139,18 +149,23 @@ def _per_position(values: Array) -> Array:
     return values[..., 0] if values.ndim > 1 and values.shape[-1] == 1 else values
 
 
-def _product(factors: list[Array], path: Path) -> Array:
+def _check_weight_shape(weights: Column, labels: Column, path: Path) -> None:
+    own, expected = row_shape(weights), row_shape(labels)
+    axes = own[:-1] if own[-1:] == (1,) else own
+    if axes != expected[: len(axes)]:
+        raise DataError(
+            f"sample_weight has rows of shape {own}, which do not match the labels of "
+            f"{describe(path)}, {expected}. Give one weight per row, or one per label."
+        )
+
+
+def _product(factors: list[Array]) -> Array:
     """A new array of the factors multiplied, lined up on their first axes."""
     if len(factors) > 1:
         factors = [_per_position(factor) for factor in factors]
     widest = max(factors, key=np.ndim)
     product = np.ones(widest.shape, FLOAT32)
     for factor in factors:
-        if factor.shape != widest.shape[: factor.ndim]:
-            raise DataError(
-                f"sample_weight has rows of shape {factor.shape[1:]}, which do not match the "
-                f"labels of {describe(path)}, {widest.shape[1:]}. Give one weight per row or label."
-            )
         product *= factor.reshape(factor.shape + (1,) * (widest.ndim - factor.ndim))
     return product
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from tffeed.encode.encoder import Encoder, slices
 from tffeed.encode.schema import Field, Schema
+from tffeed.errors import DataError, report
 from tffeed.machine import empty
 from tffeed.sources.base import ChunkedSource, Source
 from tffeed.sources.column import Column, concat
@@ -134,14 +135,23 @@ class ChunkedTable:
         }
         others: dict[int, dict[Path, Column]] = {}
 
-        def deliver(chunk: int, columns: dict[Path, Column]) -> None:
+        errors: dict[int, DataError] = {}
+
+        def deliver(chunk: int, columns: dict[Path, Column] | DataError) -> None:
             if stopped():
                 raise InterruptedError("The pass was closed.")
+            if isinstance(columns, DataError):
+                errors[chunk] = columns
+                return
             for path, out in dense.items():
                 out[bounds[chunk] : bounds[chunk + 1]] = columns[path].values
             others[chunk] = {path: c.compact() for path, c in columns.items() if path not in dense}
 
         self.source.read(jobs, self.encoder.addresses(paths), deliver)
+        if errors:  # In the order of the rows, not of whichever chunk came first.
+            in_order = [errors[chunk] for chunk in sorted(errors)]
+            faults = [fault for error in in_order for fault in error.faults]
+            raise report(faults) if faults else in_order[0]
         columns = {
             path: Column(dense[path]) if path in dense else concat([others[c][path] for c in jobs])
             for path in paths
@@ -151,10 +161,13 @@ class ChunkedTable:
 
 def _encode_chunk(
     encoder: Encoder, paths: Sequence[Path], rows: Array | None, raw: dict[Path, Column], start: int
-) -> dict[Path, Column]:
-    if rows is None:
-        return encoder.encode(paths, raw, start)
-    return encoder.encode(paths, {at: c.take(rows - start) for at, c in raw.items()}, rows)
+) -> dict[Path, Column] | DataError:
+    if rows is not None:
+        raw = {at: column.take(rows - start) for at, column in raw.items()}
+    try:
+        return encoder.encode(paths, raw, start if rows is None else rows)
+    except DataError as error:
+        return error.with_traceback(None)  # Its frames would keep the whole chunk alive.
 
 
 def estimate_row_bytes(source: Source, encoder: Encoder, path: Path) -> int:

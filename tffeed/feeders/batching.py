@@ -20,6 +20,11 @@ if TYPE_CHECKING:
 
     from tffeed.tf.hooks import Hooks
 
+_NOT_DATA = (
+    "A feeder is not data itself, since training and prediction need different batches. "
+    'Use feeder.dataset(mode) or feeder.batches(mode), with "train", "eval" or "predict".'
+)
+
 
 class Batching:
     def _adopt(self, recipe: Recipe) -> None:
@@ -168,13 +173,15 @@ class Batching:
         return True
 
     def __iter__(self) -> NoReturn:
-        raise TypeError(
-            "A feeder is not data itself, since training and prediction need different batches. "
-            'Use feeder.dataset(mode) or feeder.batches(mode), with "train", "eval" or "predict".'
-        )
+        raise TypeError(_NOT_DATA)
 
+    # Keras asks for these two when a feeder is handed to fit.
     def __array__(self, *arguments: Any, **keywords: Any) -> NoReturn:
-        self.__iter__()  # Keras asks for this when a feeder is handed to fit.
+        raise TypeError(_NOT_DATA)
+
+    @property
+    def shape(self) -> NoReturn:
+        raise AttributeError(_NOT_DATA)
 
     def _sharded(self, index: int, count: int) -> Recipe:
         index = whole("index", index, 0, whole("count", count, 1) - 1)

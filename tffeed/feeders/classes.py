@@ -9,12 +9,12 @@ import numpy as np
 
 from tffeed.encode.faults import Refusal
 from tffeed.encode.keyed import Keyed
-from tffeed.encode.labels import to_ids
+from tffeed.encode.labels import require_whole, to_ids
 from tffeed.encode.outputs import ClassWeights
 from tffeed.encode.scalars import plain_scalar
 from tffeed.encode.schema import Field
 from tffeed.encode.shapes import conform
-from tffeed.errors import DataError, listing
+from tffeed.errors import listing
 from tffeed.feeders.recipe import Recipe
 from tffeed.sources.base import ChunkedSource, count_values
 from tffeed.sources.cells import cell_kind, from_cells
@@ -76,7 +76,7 @@ def _balanced(recipe: Recipe, field: Field) -> ClassWeights:
     counts = _counts(recipe, field)
     counts.pop(-1 if field.n_classes else field.ignore, None)
     keys, sizes = np.array(list(counts) or [0]), np.array(list(counts.values()) or [1])
-    _require_whole(keys, field, "class_weight")
+    require_whole(keys, field, "class_weight")
     return ClassWeights(keys, sizes.sum() / (len(sizes) * sizes))
 
 
@@ -121,7 +121,7 @@ def class_of_each_item(recipe: Recipe, option: str, key: Any) -> Array:
     if field.n_classes:
         return values
     if column.words is None:
-        _require_whole(values[values == values], field, option)
+        require_whole(values, field, option)
     ignored = (values != values) | (values == field.ignore)
     return np.where(ignored, -1, factorize(column.reshaped(values.shape)))
 
@@ -139,13 +139,5 @@ def factorize(column: Column) -> Array:
 
 
 def _require_classes(field: Field, option: str) -> None:
-    if not field.n_classes and (field.kind != "number" or field.columns):
+    if not field.n_classes and (field.kind != "number" or field.shape not in ((), (1,), (None,))):
         raise ValueError(f"{option} needs n_classes or classes for {describe(field.path)}.")
-
-
-def _require_whole(values: Array, field: Field, option: str) -> None:
-    if values.dtype.kind == "f" and len(fractions := values[values % 1 != 0]):
-        raise DataError(
-            f"{option} needs class labels, but {describe(field.origin or field.path)} holds "
-            f"{fractions[0]}. Bin the values first, or leave {option} out."
-        )

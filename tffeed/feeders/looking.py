@@ -1,6 +1,6 @@
 """The part of a feeder that describes it. Looking claims no epoch, and costs a stream no row."""
 
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -143,7 +143,7 @@ class Looking(Batching):
             return Summary(name, ["not read yet"], [], {})
         rows = self.n_samples
         facts = ["unknown length" if rows is None else f"{rows:,} rows"]
-        if recipe.n_items and recipe.batch_size:
+        with suppress(TypeError, ValueError):  # No length, or too few rows for a training batch.
             facts.append(f"{len(self):,} steps")
         facts.append(f"batch_size={recipe.batch_size}")
         if recipe.shard.workers > 1:

@@ -12,7 +12,7 @@ from tffeed.feeders.data import Kind, kind_of_data
 from tffeed.feeders.limits import check_table
 from tffeed.feeders.looking import Looking
 from tffeed.feeders.recipe import Recipe
-from tffeed.options import Options, RandomState, StreamOptions
+from tffeed.options import Options, RandomState, StreamOptions, by_name, describe_options
 from tffeed.order.views import View
 
 P = ParamSpec("P")
@@ -130,33 +130,28 @@ class Feeder(Looking):
             data.encoder  # noqa: B018
 
 
-def _constructor(declared: Callable[P, Options]) -> Callable[Concatenate[Any, P], None]:
-    """An `__init__` that editors and `help()` see with every option, its type and its default."""
-    signature = inspect.signature(declared)
-    positional = [p.name for p in signature.parameters.values() if p.kind != p.KEYWORD_ONLY]
+def _takes(declared: Callable[P, Options]) -> Callable[[Any], Callable[Concatenate[Any, P], None]]:
+    """Gives an `__init__` the signature and the docs of its options, for editors and `help()`."""
 
-    def __init__(self: Feeder, *arguments: Any, **given: Any) -> None:
-        if len(arguments) > len(positional) or given.keys() & positional[: len(arguments)]:
-            raise TypeError(f"Give each option once, and only {', '.join(positional)} by position.")
-        given |= zip(positional, arguments, strict=False)
-        self._start(recipes.create(self._kind, given))
+    def declare(init: Any) -> Any:
+        signature = inspect.signature(declared)
+        own = inspect.Parameter("self", inspect.Parameter.POSITIONAL_OR_KEYWORD)
+        init.__signature__ = signature.replace(parameters=[own, *signature.parameters.values()])
+        init.__doc__ = describe_options(declared)
+        return init
 
-    own = inspect.Parameter("self", inspect.Parameter.POSITIONAL_OR_KEYWORD)
-    parameters = [own, *signature.parameters.values()]
-    __init__.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
-    __init__.__doc__ = "\n    ".join(
-        (base.__doc__ or "").strip()
-        for base in reversed(inspect.getmro(declared)[:-1])  # type: ignore[arg-type]
-    )
-    return __init__  # type: ignore[return-value]
+    return declare
 
 
 class DataFeeder(Feeder):
     """Feeds arrays, memmaps, lists, tensors, frames, sparse matrices, and HDF5 and Zarr arrays."""
 
     __module__ = "tffeed"
-    __init__ = _constructor(Options)
     _kind = "arrays"
+
+    @_takes(Options)
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        self._start(recipes.create(self._kind, by_name(arguments, options)))
 
     @property
     def path(self) -> FilePath | None:
@@ -168,16 +163,22 @@ class StreamingDataFeeder(Feeder):
     """Feeds an iterator (one pass), or a function or iterable that gives one for each pass."""
 
     __module__ = "tffeed"
-    __init__ = _constructor(StreamOptions)
     _kind = "stream"
+
+    @_takes(StreamOptions)
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        self._start(recipes.create(self._kind, by_name(arguments, options)))
 
 
 class DaskDataFeeder(Feeder):
     """Feeds dask arrays, frames and series. Arrays in memory beside them are cut to match."""
 
     __module__ = "tffeed"
-    __init__ = _constructor(Options)
     _kind = "dask"
+
+    @_takes(Options)
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        self._start(recipes.create(self._kind, by_name(arguments, options)))
 
 
 _KINDS: Mapping[Kind, type[Feeder]] = {

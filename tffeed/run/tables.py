@@ -5,7 +5,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import partial
 from itertools import tee
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tffeed.encode.encoder import Rows, join
 from tffeed.encode.tables import ChunkedTable, Table

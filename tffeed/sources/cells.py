@@ -16,6 +16,7 @@ from tffeed.sources.column import Column, nest
 from tffeed.sources.text import from_text
 
 _EXACT_IN_FLOAT64 = 2**53
+_TIMES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
 
 
 @lru_cache(maxsize=256)
@@ -25,7 +26,7 @@ def kind_of(cls: Any) -> str:
         return "null"
     if issubclass(cls, str | bytes | bytearray):
         return "text"
-    if issubclass(cls, datetime.date | datetime.timedelta | np.datetime64 | np.timedelta64):
+    if issubclass(cls, _TIMES):
         return "time"
     if issubclass(cls, Number | Decimal | np.bool_ | np.number):
         return "number"
@@ -121,6 +122,8 @@ def _times(cells: Sequence[Any]) -> Column:
     import pandas as pd
 
     present, absent = _present(cells, "time")
+    if isinstance(present[0], datetime.time):  # As the time since midnight.
+        present = [pd.Timedelta(cell.isoformat()) for cell in present]
     if isinstance(present[0], datetime.timedelta | np.timedelta64):
         return _spread(pd.to_timedelta(present).to_numpy(), absent)
     return _spread(pd.to_datetime(present, utc=True).tz_localize(None).to_numpy(), absent)

@@ -116,7 +116,7 @@ class Column:
             return np.asarray(self.values)
         column = self.compact()
         words: Array = column.words.cast(pa.large_binary()).to_numpy(zero_copy_only=False)
-        return words.take(column.values)
+        return np.asarray(words.take(column.values))
 
 
 def _take(values: Any, rows: Positions) -> Any:

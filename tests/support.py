@@ -1,0 +1,145 @@
+"""What the tests share: one data set from every kind of source, and ways to compare batches."""
+
+import itertools
+import os
+import subprocess
+import sys
+import textwrap
+import threading
+import time
+from pathlib import Path
+
+import numpy as np
+
+import tffeed
+
+ROOT = Path(__file__).parent.parent
+EXACT = ["arrays", "memmap", "cache"]
+CHUNKED = ["hdf5", "zarr", "dask"]
+TABLES = EXACT + CHUNKED
+SOURCES = [*TABLES, "rows", "chunks"]
+
+
+def tree_map(function, tree):
+    if isinstance(tree, dict):
+        return {key: tree_map(function, child) for key, child in tree.items()}
+    if isinstance(tree, tuple):
+        return tuple(tree_map(function, child) for child in tree)
+    return None if tree is None else function(tree)
+
+
+def leaves(tree):
+    found = []
+    tree_map(found.append, tree)
+    return found
+
+
+class Maker:
+    def __init__(self, source, folder, chunk=4):
+        self.source, self.folder, self.chunk = source, Path(folder), chunk
+        self._names = itertools.count()
+        self.is_stream = source in ("rows", "chunks")
+
+    def __call__(self, x, y=None, *, sample_weight=None, **options):
+        if self.source == "cache":
+            return tffeed.DataFeeder(x, y, sample_weight=sample_weight, **options).cache()
+        if self.is_stream:
+            options = {"shuffle": True, "n_samples": len(leaves(x)[0])} | options
+            options["chunked"] = self.source == "chunks"
+        x, y, sample_weight = tree_map(self._leaf, (x, y, sample_weight))
+        return tffeed.make_feeder(x, y, sample_weight=sample_weight, **options)
+
+    def _leaf(self, array):
+        if isinstance(array, str):  # A column's name.
+            return array
+        array, path = np.asarray(array), self.folder / f"leaf{id(self)}-{next(self._names)}"
+        chunks = (min(self.chunk, len(array)), *array.shape[1:])
+        if self.source == "memmap":
+            np.save(f"{path}.npy", array)
+            return np.load(f"{path}.npy", mmap_mode="r")
+        if self.source == "hdf5":
+            import h5py
+
+            return h5py.File(path, "w").create_dataset("leaf", data=array, chunks=chunks)
+        if self.source == "zarr":
+            import zarr
+
+            return zarr.create_array({}, data=array, chunks=chunks)
+        if self.source == "dask":
+            import dask.array as da
+
+            return da.from_array(array, chunks=chunks)
+        if self.source == "rows":
+            return lambda: iter(array)
+        if self.source == "chunks":
+            return lambda: (array[at : at + self.chunk] for at in range(0, len(array), self.chunk))
+        return array
+
+
+def numbered(n):
+    """x and y that both tell which row they come from."""
+    ids = np.arange(n)
+    return np.stack([ids, -ids], axis=1).astype(np.float32), ids
+
+
+def order(batches):
+    return [batch.index.tolist() for batch in batches]
+
+
+def flat(batches):
+    return [row for rows in order(batches) for row in rows]
+
+
+def assert_same(got, expected):
+    """Equal structure, dtypes, shapes and values."""
+    if isinstance(expected, dict):
+        assert list(got) == list(expected)
+        for key in expected:
+            assert_same(got[key], expected[key])
+    elif isinstance(expected, tuple | list):
+        assert len(got) == len(expected)
+        for pair in zip(got, expected, strict=True):
+            assert_same(*pair)
+    elif expected is None:
+        assert got is None
+    else:
+        np.testing.assert_array_equal(got, expected, strict=True)
+
+
+def element_of(batch):
+    parts = tuple(part for part in batch[:3] if part is not None)
+    return parts if parts[1:] or isinstance(batch.x, tuple) else batch.x
+
+
+def assert_dataset_equals_batches(feeder, mode="eval", **request):
+    epoch = feeder.epoch
+    expected = [element_of(batch) for batch in feeder.batches(mode, **request)]
+    feeder.epoch = epoch
+    assert_same(list(feeder.dataset(mode, **request).as_numpy_iterator()), expected)
+
+
+def eventually(condition, seconds=20):
+    deadline = time.monotonic() + seconds
+    while not condition() and time.monotonic() < deadline:
+        time.sleep(0.01)
+    return condition()
+
+
+def own_threads():
+    return {thread for thread in threading.enumerate() if thread.name.startswith("tffeed")}
+
+
+def python_command(code, *arguments):
+    return [sys.executable, "-c", textwrap.dedent(code), *map(str, arguments)]
+
+
+def run_python(code, *arguments, timeout=240, check=True, **environment):
+    result = subprocess.run(
+        python_command(code, *arguments),
+        capture_output=True,
+        text=True,
+        timeout=timeout,
+        env=os.environ | environment,
+    )
+    assert not (check and result.returncode), result.stderr[-3000:]
+    return result

@@ -1,0 +1,31 @@
+"""Imports run one way, and only one floor has TensorFlow."""
+
+import ast
+
+import pytest
+from support import ROOT
+
+FLOORS = ["errors", "structure", "machine", "progress", "options"]
+FLOORS += ["sources", "encode", "order", "run", "tf", "hooks", "look", "feeders", "__init__"]
+FILES = sorted((ROOT / "tffeed").rglob("*.py"))
+
+
+def imports(node):
+    if isinstance(node, ast.If) and getattr(node.test, "id", None) == "TYPE_CHECKING":
+        return
+    if isinstance(node, ast.ImportFrom):
+        yield node.module
+    elif isinstance(node, ast.Import):
+        yield from (alias.name for alias in node.names)
+    for child in ast.iter_child_nodes(node):
+        yield from imports(child)
+
+
+@pytest.mark.parametrize("file", FILES, ids=lambda file: str(file.relative_to(ROOT)))
+def test_imports_run_one_way(file):
+    floor = file.relative_to(ROOT / "tffeed").parts[0].removesuffix(".py")
+    for module in imports(ast.parse(file.read_text())):
+        package, _, rest = module.partition(".")
+        assert package != "tensorflow" or floor == "tf"
+        if package == "tffeed":
+            assert FLOORS.index(rest.split(".")[0]) <= FLOORS.index(floor), module

@@ -1,0 +1,98 @@
+"""Rows of varying length."""
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+import tensorflow as tf
+from support import assert_dataset_equals_batches, assert_same, flat
+
+from tffeed import DataError, DataFeeder, StreamingDataFeeder, make_feeder
+
+ROWS = [[1, 2], [3, 4], [5], [6, 7, 8], [], [], [9]]
+PADDED = [[[1, 2], [3, 4]], [[5, -1, -1], [6, 7, 8]], [[], []], [[9]]]
+ARROW = pd.Series(ROWS, dtype=pd.ArrowDtype(pa.list_(pa.int64())))
+FORMS = {
+    "lists": lambda: ROWS,
+    "arrays": lambda: [np.array(row) for row in ROWS],
+    "object array": lambda: np.array(ROWS, object),
+    "series": lambda: pd.Series(ROWS),
+    "arrow": lambda: pa.array(ROWS),
+    "ragged tensor": lambda: tf.ragged.constant(ROWS),
+    "dask": lambda: dd.from_pandas(ARROW, npartitions=4),
+    "stream": lambda: lambda: map(np.array, ROWS),
+    "one-shot": lambda: iter(ROWS),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_each_batch_is_padded_to_its_longest_row(form):
+    def feeder(**options):
+        return make_feeder(FORMS[form](), batch_size=2, **options)
+
+    expected = [np.array(batch, np.int64) for batch in PADDED]
+    assert_same([batch.x for batch in feeder(pad_value=-1).batches("eval")], expected)
+    for each in (feeder(pad_value=-1), feeder(pad_value=-1).cache()):
+        assert each.input_shape == (None, None)
+        assert_same(list(each.dataset("eval").as_numpy_iterator()), expected)
+    with pytest.raises(DataError, match=r"row 2: shape \(1,\).*pad_value"):
+        list(feeder().batches("eval"))
+
+
+def test_padded_labels_get_weight_zero():
+    options = {"n_classes": 2, "class_weight": {"b": 3}, "shuffle": False, "last_batch": "pad"}
+    words, tags = [["ü"], ["x", "y"]], [["b"], ["a", "b"]]
+    feeder = DataFeeder(
+        words, tags, pad_value="<pad>", sample_weight=[2, 1], batch_size=3, **options
+    )
+    [batch] = feeder.batches("train")
+    assert batch.x[:2].tolist() == [["ü".encode(), b"<pad>"], [b"x", b"y"]]
+    assert_same(batch.y[:2], np.float32([[[0, 1], [0, 0]], [[1, 0], [0, 1]]]))
+    assert_same(batch.weight, np.float32([[6, 0], [1, 3], [0, 0]]))
+    assert_dataset_equals_batches(feeder, "train")
+    by_position = feeder.with_options(sample_weight=[[5], [6, 7]], one_hot=False).to_numpy()
+    assert_same(by_position[1:3], (np.array([[1, 0], [0, 1]]), np.float32([[5, 0], [6, 7]])))
+    with pytest.raises(DataError, match="not as long"):
+        feeder.with_options(sample_weight=[[5, 5], [6]]).to_numpy()
+
+
+def test_which_leaves_vary():
+    x = {"frames": [np.ones((1, 3)), np.ones((2, 3))], "fixed": [[1, 2], [3, 4]], "n": [1, 2]}
+    shapes = {"frames": (None, None, 3), "fixed": (None, 2), "n": (None, 1)}
+    assert DataFeeder(x, pad_value=0).input_shape == shapes
+    assert StreamingDataFeeder(x, pad_value={"frames": 0}).input_shape == shapes
+    with pytest.raises(DataError, match=r"x\['frames'\] has another shape"):
+        DataFeeder(x, pad_value={"fixed": 0})
+    with pytest.raises(DataError, match="another shape .* row 1"):
+        DataFeeder([np.ones((1, 3)), np.ones((2, 4))], pad_value=0)
+    with pytest.raises(ValueError, match="pad_value=-1 does not fit"):
+        DataFeeder([np.uint8([1]), np.uint8([1, 2])], pad_value=-1)
+
+
+def test_ready_made_batches_of_differing_widths():
+    items = [np.ones((2, 3), int), np.ones((2, 5), int)]
+    feeder = StreamingDataFeeder(items, batch_size=None, pad_value=0)
+    assert_same(list(feeder.dataset("eval").as_numpy_iterator()), items)
+
+
+@pytest.mark.parametrize("n", [3200, 3231, 40_000])
+def test_buckets(n):
+    lengths = np.random.default_rng(0).lognormal(3, 0.8, n).astype(int) + 1
+    feeder = DataFeeder([np.ones(length, "i1") for length in lengths], pad_value=0, bucket=True)
+    first, second = list(feeder.batches("train")), list(feeder.batches("train"))
+    assert sorted(flat(first)) == list(range(n))
+    assert flat(first) != flat(second)
+    assert 1 - lengths.sum() / sum(batch.x.size for batch in first) < 0.15
+    assert abs(np.corrcoef([b.x.shape[1] for b in first], range(len(first)))[0, 1]) < 0.3
+    assert flat(feeder.batches("train", start_step=7)) == flat(first[7:])
+    assert flat(feeder.batches("eval")) == list(range(n))
+    shards = [list(feeder.with_options(batch_size=16).shard(i, 2).batches("train")) for i in (0, 1)]
+    assert flat([shards[0][3], shards[1][3]]) == flat(first[3:4])
+
+
+def test_bucket_refusals():
+    with pytest.raises(ValueError, match="pad_value"):
+        DataFeeder(np.ones((3, 2)), bucket=True)
+    with pytest.raises(ValueError, match="roll_over"):
+        DataFeeder(ROWS, pad_value=0, bucket=True).dataset("train", last_batch="roll_over")
