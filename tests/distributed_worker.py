@@ -100,8 +100,10 @@ def workers():
     if keras.__version__.startswith("2"):  # Keras 3's fit fails under this strategy on any data.
         whole = feeder(4)
         result["fit"] = fit(strategy, whole, whole.dataset("train"))[1].groups
-        own = strategy.distribute_datasets_from_function(lambda _: shard.dataset("train"))
-        result["fit a shard"] = fit(strategy, shard, own)[1].groups
+        own = strategy.distribute_datasets_from_function(
+            lambda _: shard.dataset("train", epochs=None)
+        )
+        result["fit a shard"] = fit(strategy, shard, own, steps_per_epoch=len(shard))[1].groups
     return result
 
 

@@ -36,7 +36,8 @@ def test_fit_evaluate_predict(make):
 
 
 def test_a_feeder_itself_is_refused():
-    with pytest.raises((AttributeError, TypeError, ValueError), match=r"dataset\(mode\)"):
+    hint = "data adapter" if keras.__version__ < "3" else r"dataset\(mode\)"
+    with pytest.raises((AttributeError, TypeError, ValueError), match=hint):
         linear().fit(DataFeeder(*numbered(4)), verbose=0)
 
 

@@ -1,0 +1,166 @@
+"""Time contestants in turn, after checking that they deliver the same rows."""
+
+import gc
+import math
+import statistics
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+ROUNDS = 5
+
+
+@dataclass
+class Case:
+    """One job, and the ways to do it. Each way is a function of the mode.
+
+    `datasets` and `generators` are the peers. `shown` are datasets that are only for reference,
+    and `limit` does the least work that the job needs.
+    """
+
+    feeder: Callable
+    datasets: dict[str, Callable]
+    generators: dict[str, Callable] = field(default_factory=dict)
+    shown: dict[str, Callable] = field(default_factory=dict)
+    limit: Callable | None = None
+    fit_arrays: Callable | None = None
+    fresh: bool = False  # Whether every pass starts from nothing, construction included.
+
+
+@dataclass
+class Result:
+    rows: int
+    seconds: dict[str, float]
+    peers: list[str]
+
+    @property
+    def best_peer(self):
+        return min(self.peers, key=self.seconds.get)
+
+    @property
+    def ratio(self):
+        return self.seconds[self.best_peer] / self.seconds["tffeed"]
+
+
+def cheap_hook(x):
+    return tf.nest.map_structure(lambda leaf: leaf * 2 if leaf.dtype.is_numeric else leaf, x)
+
+
+def heavy_hook(x):
+    return tf.nn.avg_pool2d(tf.image.resize(x, (96, 96), "bicubic"), 3, 3, "VALID")
+
+
+def race(case, interface="dataset", mode="train", hook=None, appended=None):
+    """`hook` is ours as `input_map` and the peers' as a parallel map; `appended` a plain map."""
+
+    def on_x(function):
+        return lambda x, *rest: (function(x), *rest) if rest else function(x)
+
+    def finish(dataset):
+        return dataset.map(on_x(appended)) if appended else dataset
+
+    def peer(make):
+        if hook:
+            return finish(make(mode).map(on_x(hook), tf.data.AUTOTUNE).prefetch(tf.data.AUTOTUNE))
+        return finish(make(mode))
+
+    def prepared(make):
+        return make if case.fresh else (lambda made=make(): made)  # noqa: B008
+
+    feeder = prepared(lambda: case.feeder(input_map=hook))
+    if interface == "batches":
+        ways = {"tffeed": lambda: (batch[:2] for batch in feeder().batches(mode))}
+        if hook or not case.generators:
+            for name, make in case.datasets.items():
+                dataset = prepared(lambda make=make: peer(make))
+                ways[name] = lambda dataset=dataset: dataset().as_numpy_iterator()
+        else:
+            ways |= {name: lambda make=make: make(mode) for name, make in case.generators.items()}
+        peers = list(ways)[1:]
+    else:
+        ways = {"tffeed": prepared(lambda: finish(feeder().dataset(mode)))}
+        ways |= {name: prepared(lambda m=make: peer(m)) for name, make in case.datasets.items()}
+        peers = list(ways)[1:]
+    plain = interface == "dataset" and not (hook or appended)
+    if plain and mode == "train":
+        ways |= {name: prepared(lambda m=make: m(mode)) for name, make in case.shown.items()}
+
+    rows = _same_rows({name: way() for name, way in ways.items()})
+    runs = {name: _runner(interface, mode, way, case.fresh) for name, way in ways.items()}
+    if interface == "fit" and case.fit_arrays and not hook:
+        model = _model(ways["tffeed"]())
+        runs["Keras on arrays"] = lambda: case.fit_arrays(model, mode)
+        peers.append("Keras on arrays")
+    if plain and case.limit:
+        runs["limit"] = lambda: case.limit(mode)
+    return Result(rows, medians(runs), peers)
+
+
+def medians(runs, rounds=ROUNDS):
+    """Each run's median time. The first round warms up, and the order turns every round."""
+    times = {name: [] for name in runs}
+    for turn in range(rounds + 1):
+        names = list(runs)[turn % len(runs) :] + list(runs)[: turn % len(runs)]
+        for name in names:
+            if turn > 2 and min(times[name]) > 8 * min(map(min, times.values())) > 1:
+                continue  # Far behind and slow: more rounds would not change the verdict.
+            gc.collect()
+            start = time.perf_counter()
+            runs[name]()
+            times[name].append(time.perf_counter() - start)
+    return {name: statistics.median(own[1:]) for name, own in times.items()}
+
+
+def drainer(dataset):
+    return tf.function(lambda: dataset.reduce(0, lambda count, _: count + 1), autograph=False)
+
+
+def _runner(interface, mode, way, fresh):
+    if interface == "fit":
+        model = _model(way())
+        if mode == "predict":
+            return lambda: model.predict(way(), verbose=0)
+        return lambda: model.fit(way(), shuffle=False, verbose=0)
+    if interface == "dataset":
+        return (lambda: way().reduce(0, lambda count, _: count + 1)) if fresh else drainer(way())
+    if interface == "first batch":
+        return lambda: next(iter(way()))
+    return lambda: sum(1 for _ in way())
+
+
+def _model(dataset):
+    """A small MLP over all the numbers of x, with ten classes."""
+    spec = dataset.element_spec
+    spec = spec[0] if isinstance(spec, tuple) else spec
+    inputs = tf.nest.map_structure(lambda s: keras.Input(s.shape[1:], dtype=s.dtype.name), spec)
+    numbers = [keras.ops.cast(i, "float32") for i in tf.nest.flatten(inputs) if i.dtype != "string"]
+    pooled = [keras.ops.mean(i, 1, True) if None in i.shape[1:] else i for i in numbers]
+    joined = keras.layers.Concatenate()([keras.layers.Flatten()(i) for i in pooled])
+    outputs = keras.layers.Dense(10, "softmax")(keras.layers.Dense(64, "relu")(joined))
+    model = keras.Model(inputs, outputs)
+    model.compile("sgd", "categorical_crossentropy")
+    return model
+
+
+def _same_rows(passes):
+    """The number of rows, once every pass has shown the same count and the same checksum."""
+    totals = {}
+    for name, batches in passes.items():
+        rows, checksum = 0, 0.0
+        for batch in batches:
+            leaves = [np.asarray(leaf) for leaf in tf.nest.flatten(batch) if leaf is not None]
+            rows += len(leaves[0])
+            for leaf in leaves:
+                checksum += (
+                    sum(map(len, leaf.flat)) if leaf.dtype == object else leaf.sum(dtype="f8")
+                )
+        totals[name] = rows, checksum
+    rows, checksum = totals["tffeed"]
+    for name, (other_rows, other_checksum) in totals.items():
+        if other_rows != rows or not math.isclose(other_checksum, checksum, rel_tol=1e-6):
+            raise AssertionError(f"{name} delivers other rows than tffeed: {totals}")
+    return rows

@@ -1,0 +1,98 @@
+"""Which job is run through which interface, and the ratio that it aims for."""
+
+from functools import partial
+from itertools import product
+from typing import NamedTuple
+
+from benchmarks import cases
+from benchmarks.race import cheap_hook, heavy_hook
+
+M = 1_000_000
+
+
+class Entry(NamedTuple):
+    name: str
+    case: partial
+    goal: float
+    how: dict = {}  # noqa: RUF012
+
+
+def arrays(*arguments, **options):
+    return partial(cases.arrays, *arguments, **options)
+
+
+def images(n, *shape, batch_size=128, usual=False):
+    return arrays(n, shape, batch_size, "u1", usual=usual)
+
+
+MAIN = [
+    Entry("32 floats, batch 32", arrays(M // 2, (32,), 32, usual=True), 2),
+    Entry("16 floats, batch 128", arrays(M, (16,), 128), 2),
+    Entry("64 floats, batch 512", arrays(2 * M, (64,), 512), 2),
+    Entry("32 floats, batch 2048", arrays(4 * M, (32,), 2048), 2),
+    Entry("28×28 images", images(200_000, 28, 28, usual=True), 1.5),
+    Entry("32×32×3 images", images(150_000, 32, 32, 3), 1.5),
+    Entry("224×224×3 images", images(8000, 224, 224, 3, batch_size=64), 1),
+    Entry("memmap", partial(cases.on_disk, M), 5),
+    Entry("fit, small MLP", arrays(100_000, (32,), 32), 1, {"interface": "fit"}),
+    Entry("Python loop over the dataset", arrays(300_000, (32,), 32), 1, {"interface": "loop"}),
+    Entry("heavy hook", images(8000, 32, 32, 3, batch_size=64), 1, {"hook": heavy_hook}),
+    Entry(
+        "a user's map after ours",
+        images(8000, 32, 32, 3, batch_size=64),
+        1,
+        {"appended": heavy_hook},
+    ),
+    Entry("frame of 40 columns, by column", partial(cases.columns, M), 2.5),
+    Entry("text, all distinct", partial(cases.distinct_text, M, 20), 1),
+    Entry("frame as a matrix, batch 32", partial(cases.matrix, M, 32, 32), 2),
+    Entry("frame as a matrix, batch 256", partial(cases.matrix, M, 32, 256), 2),
+    Entry("stream of array rows", partial(cases.stream, M), 3.5),
+    Entry("stream of array rows, short", partial(cases.stream, 30_000, usual=True), 3.5),
+    Entry("stream of dicts of 20", partial(cases.stream, 200_000, dicts=True), 1.5),
+    Entry("one-shot stream", partial(cases.stream, 400_000, one_shot=True), 1),
+    Entry("Parquet, 33 columns", partial(cases.parquet, 4 * M), 3),
+    Entry("compressed HDF5", partial(cases.stored, 300_000), 4),
+    Entry("cache", partial(cases.on_disk, M, cached=True), 5),
+    Entry("windows", partial(cases.windows, 100_000), 5),
+    Entry("padded rows", partial(cases.padded, 200_000), 5),
+    Entry("bucketed rows", partial(cases.padded, 100_000, bucket=True), 5),
+    Entry("a split part", partial(cases.split_part), 0.8),
+]
+
+SHAPES = {
+    "1 column": arrays(2 * M, (1,), 256),
+    "2,000 columns": arrays(60_000, (2000,), 128),
+    "2,000 columns in a frame": partial(cases.matrix, 30_000, 2000, 128),
+    "batch 1": arrays(30_000, (20,), 1),
+    "batch 65,536": arrays(4 * M, (20,), 65_536),
+    "float64": arrays(M, (50,), 200, "f8"),
+    "Fortran order": arrays(M, (50,), 200, layout="F"),
+    "long text": partial(cases.distinct_text, 100_000, 2000),
+    "sparse rows": partial(cases.sparse),
+}
+SOURCES = {
+    "arrays": arrays(200_000, (24,), 100),
+    "memmap": partial(cases.on_disk, 200_000, 100),
+    "frame": partial(cases.columns, 100_000, 100),
+    "stream": partial(cases.stream, 200_000, 100),
+    "Parquet": partial(cases.parquet, 200_000, 8, 100),
+    "HDF5": partial(cases.stored, 200_000, "hdf5", 2000, 100, "each chunk once"),
+    "Zarr": partial(cases.stored, 200_000, "zarr", 2000, 100, "each chunk once"),
+}
+MODES = ("train", "predict")
+
+
+def _entries(jobs, interfaces, hooks):
+    for (name, case), interface, mode, hook in product(jobs.items(), interfaces, MODES, hooks):
+        title = f"{name}: {interface}, {mode}{', hook' if hook else ''}"
+        yield Entry(title, case, 2, {"interface": interface, "mode": mode, "hook": hook})
+
+
+WIDE = [
+    *_entries(SOURCES, ("dataset", "batches", "fit"), (None, cheap_hook)),
+    *_entries(SHAPES, ("dataset", "batches"), (None,)),
+    Entry("50,000 classes: dataset, train", partial(cases.many_classes), 2),
+    *_entries({"150 rows": partial(cases.small)}, ("first batch", "batches"), (None, cheap_hook)),
+    Entry("Grain and Hugging Face: dataset, train", partial(cases.other_libraries), 2),
+]
