@@ -2,6 +2,7 @@
 
 import gc
 import math
+import os
 import statistics
 import time
 from collections.abc import Callable
@@ -11,7 +12,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-ROUNDS = 5
+ROUNDS = int(os.environ.get("ROUNDS", "5"))
 
 
 @dataclass
@@ -106,7 +107,7 @@ def medians(runs, rounds=ROUNDS):
     for turn in range(rounds + 1):
         names = list(runs)[turn % len(runs) :] + list(runs)[: turn % len(runs)]
         for name in names:
-            if turn > 2 and min(times[name]) > 8 * min(map(min, times.values())) > 1:
+            if turn > 1 and min(times[name]) > max(1, 8 * min(map(min, times.values()))):
                 continue  # Far behind and slow: more rounds would not change the verdict.
             gc.collect()
             start = time.perf_counter()

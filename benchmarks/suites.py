@@ -34,7 +34,7 @@ MAIN = [
     Entry("32×32×3 images", images(150_000, 32, 32, 3), 1.5),
     Entry("224×224×3 images", images(8000, 224, 224, 3, batch_size=64), 1),
     Entry("memmap", partial(cases.on_disk, M), 5),
-    Entry("fit, small MLP", arrays(100_000, (32,), 32), 1, {"interface": "fit"}),
+    Entry("fit, small MLP", arrays(50_000, (32,), 32), 1, {"interface": "fit"}),
     Entry("Python loop over the dataset", arrays(300_000, (32,), 32), 1, {"interface": "loop"}),
     Entry("heavy hook", images(8000, 32, 32, 3, batch_size=64), 1, {"hook": heavy_hook}),
     Entry(
@@ -47,16 +47,16 @@ MAIN = [
     Entry("text, all distinct", partial(cases.distinct_text, M, 20), 1),
     Entry("frame as a matrix, batch 32", partial(cases.matrix, M, 32, 32), 2),
     Entry("frame as a matrix, batch 256", partial(cases.matrix, M, 32, 256), 2),
-    Entry("stream of array rows", partial(cases.stream, M), 3.5),
-    Entry("stream of array rows, short", partial(cases.stream, 30_000, usual=True), 3.5),
-    Entry("stream of dicts of 20", partial(cases.stream, 200_000, dicts=True), 1.5),
+    Entry("stream of array rows", partial(cases.stream, M // 2), 3.5),
+    Entry("a short stream: 20,000 rows", partial(cases.stream, 20_000, usual=True), 3.5),
+    Entry("stream of dicts of 20", partial(cases.stream, 100_000, dicts=True), 1.5),
     Entry("one-shot stream", partial(cases.stream, 400_000, one_shot=True), 1),
-    Entry("Parquet, 33 columns", partial(cases.parquet, 4 * M), 3),
-    Entry("compressed HDF5", partial(cases.stored, 300_000), 4),
+    Entry("Parquet, 33 columns", partial(cases.parquet, 3 * M), 3),
+    Entry("compressed HDF5", partial(cases.stored, 200_000), 4),
     Entry("cache", partial(cases.on_disk, M, cached=True), 5),
-    Entry("windows", partial(cases.windows, 100_000), 5),
-    Entry("padded rows", partial(cases.padded, 200_000), 5),
-    Entry("bucketed rows", partial(cases.padded, 100_000, bucket=True), 5),
+    Entry("windows", partial(cases.windows, 50_000), 5),
+    Entry("padded rows", partial(cases.padded, 100_000), 5),
+    Entry("bucketed rows", partial(cases.padded, 60_000, bucket=True), 5),
     Entry("a split part", partial(cases.split_part), 0.8),
 ]
 
@@ -71,15 +71,20 @@ SHAPES = {
     "long text": partial(cases.distinct_text, 100_000, 2000),
     "sparse rows": partial(cases.sparse),
 }
-SOURCES = {
-    "arrays": arrays(200_000, (24,), 100),
-    "memmap": partial(cases.on_disk, 200_000, 100),
-    "frame": partial(cases.columns, 100_000, 100),
-    "stream": partial(cases.stream, 200_000, 100),
-    "Parquet": partial(cases.parquet, 200_000, 8, 100),
-    "HDF5": partial(cases.stored, 200_000, "hdf5", 2000, 100, "each chunk once"),
-    "Zarr": partial(cases.stored, 200_000, "zarr", 2000, 100, "each chunk once"),
-}
+
+
+def sources(n, batch_size=200):
+    return {
+        "arrays": arrays(n, (24,), batch_size),
+        "memmap": partial(cases.on_disk, n, batch_size),
+        "frame": partial(cases.columns, n // 2, batch_size),
+        "stream": partial(cases.stream, n // 2, batch_size),
+        "Parquet": partial(cases.parquet, n, 8, batch_size),
+        "HDF5": partial(cases.stored, n // 2, "hdf5", 2000, batch_size, "each chunk once"),
+        "Zarr": partial(cases.stored, n // 2, "zarr", 2000, batch_size, "each chunk once"),
+    }
+
+
 MODES = ("train", "predict")
 
 
@@ -90,7 +95,8 @@ def _entries(jobs, interfaces, hooks):
 
 
 WIDE = [
-    *_entries(SOURCES, ("dataset", "batches", "fit"), (None, cheap_hook)),
+    *_entries(sources(300_000), ("dataset", "batches"), (None, cheap_hook)),
+    *_entries(sources(60_000), ("fit",), (None, cheap_hook)),
     *_entries(SHAPES, ("dataset", "batches"), (None,)),
     Entry("50,000 classes: dataset, train", partial(cases.many_classes), 2),
     *_entries({"150 rows": partial(cases.small)}, ("first batch", "batches"), (None, cheap_hook)),

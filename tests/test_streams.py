@@ -289,7 +289,7 @@ def test_read_ahead_is_bounded():
     feeder = StreamingDataFeeder(lambda: source, batch_size=10)
     batches = feeder.batches("train")
     next(batches)
-    assert not eventually(lambda: int(repr(source)[6:-1]) > 40_000, seconds=0.5)
+    assert not eventually(lambda: int(repr(source)[6:-1]) > 100_000, seconds=0.5)
 
 
 def test_dropping_an_unread_feeder_closes_its_source():

@@ -19,8 +19,11 @@ from tffeed.order.random import hook_seeds
 from tffeed.order.sampling import EpochOrder, balanced, bucketed, plain
 from tffeed.order.schedule import Cut, Schedule
 from tffeed.run.feed import ENDLESS, Block, Feed, Pass
+from tffeed.run.sizing import BlockSizes
 from tffeed.run.tap import Tap
 from tffeed.structure import Path
+
+_PADDING_OVERHEAD = 8  # Padding, and the positions that place it, beside a row's own size.
 
 
 class Feeds:
@@ -85,6 +88,8 @@ class Feeds:
         rows = recipe.batch_size or 1
         rows = rows if policy == "pad" else min(rows, recipe.n_items or rows)
         check_fits(rows, row_bytes, "Lower batch_size, or for many classes pass one_hot=False.")
+        if any(slot.padded for slot in outputs.slots):
+            row_bytes *= _PADDING_OVERHEAD
         run = partial(
             recipe.run,
             paths,
@@ -122,6 +127,7 @@ class Feeds:
             recipe.batch_size if all_full else None,
             length,
             recipe.data.is_one_shot,
+            recipe.data.is_one_shot or BlockSizes(rows * row_bytes).one_by_one,
             recipe.shard.workers > 1,
             training,
             partial(_seeds, recipe.options.seed, recipe.shard.worker),

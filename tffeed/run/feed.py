@@ -84,6 +84,7 @@ class Feed:
     batch_size: int | None  # Only if every batch has it.
     length: Callable[[], int | None]  # The batches in a pass that starts now.
     one_shot: bool
+    one_by_one: bool  # Whether every block is a single batch.
     sharded: bool
     training: bool
     seeds: Callable[[int, Array], Array]  # Hook seeds for an epoch's steps.

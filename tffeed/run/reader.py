@@ -3,10 +3,11 @@
 import threading
 from collections import deque
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
-from tffeed.sources.items import Packer, Parcel, make_packer
+from tffeed.sources.items import Packer, Parcel
+from tffeed.sources.rows import make_packer
 from tffeed.sources.stream import Stream
 
 
@@ -19,7 +20,7 @@ class Reader:
         self._parcels: deque[Parcel] = deque()
         self._queued = self._rows = 0
         self._step = self._capacity = 1
-        self._tickets: list[None] = []
+        self._halt: list[bool] = []
         self._unread: list[Any] = []
         self._wanted = self._running = self._ended = False
         self._error: BaseException | None = None
@@ -37,7 +38,7 @@ class Reader:
         """Read no further item. A one-shot stream can be started again, and loses none."""
         with self._changed:
             self._wanted = False
-            self._tickets.clear()
+            self._halt.append(True)
             self._changed.notify_all()
 
     def collect(self, timeout: float | None, remove: bool = True) -> list[Parcel] | None:
@@ -80,12 +81,12 @@ class Reader:
         while count := self._wait_for_room(packer):
             packed: list[Any] = []
             try:
-                packer.pack(items, self._tickets, self._rows, packed)
+                packer.pack(islice(items, count), self._halt, self._rows, packed)
             finally:
                 parcels = packer.parcels(self._rows, packed)
                 self._publish(parcels)
             got = sum(parcel.size for parcel in parcels) if packer.merges else len(parcels)
-            if got < count and self._tickets:
+            if got < count and not self._halt:
                 return True
         return False
 
@@ -97,9 +98,8 @@ class Reader:
             if not self._wanted:
                 self._running = False
                 return 0
-            count = self._step - self._rows % self._step if packer.merges else 1
-            self._tickets = [None] * count
-            return count
+            self._halt = []
+            return self._step - self._rows % self._step if packer.merges else 1
 
     def _publish(self, parcels: list[Parcel]) -> None:
         with self._changed:

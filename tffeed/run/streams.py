@@ -15,8 +15,8 @@ from tffeed.run.sizing import BlockSizes
 from tffeed.run.tap import Tap
 from tffeed.structure import Array
 
-_READ_AHEAD_BYTES = 4 << 20
-_READ_AHEAD_ROWS = 16_384  # Until they are encoded, rows of Python objects are far larger.
+_READ_AHEAD_BYTES = 8 << 20
+_READ_AHEAD_ROWS = 32_768  # Until they are encoded, rows of Python objects are far larger.
 
 
 @dataclass(frozen=True)
@@ -184,6 +184,6 @@ class StreamPass:
                 return
             yield from cursor.fill(cursor.run_of_equal_items()[0])
             size, count = cursor.run_of_equal_items()
-            count = 1 if self.tap.stream.one_shot else count
+            count = 1 if self.tap.stream.one_shot or self.sizes.one_by_one else count
             yield make(Cut(epoch, step, count, size), cursor.pop(count * size))
             step += count

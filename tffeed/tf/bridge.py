@@ -34,6 +34,7 @@ class _Program:
         self._close = _trace(
             lambda at: tf.numpy_function(passes.close_pass, [at], tf.int64), _HANDLE
         )
+        self._same = _trace(lambda handle: handle, _HANDLE)
         self._next = _trace(self._receive, _HANDLE)
         self._padded = any(slot.padded for slot in slots)
         if one_by_one:
@@ -42,17 +43,24 @@ class _Program:
         else:
             self._cut = _trace(self._batches, *self._block)
 
-    def batches(self, token: int, specs: Sequence[Any]) -> Tensor:
+    def batches(self, token: int, specs: Sequence[Any], prefetch: bool) -> Tensor:
         block = [*self._block, _FLAG] if self._one_by_one else self._block
-        blocks = tf.raw_ops.GeneratorDataset(
+        # The generator only owns the pass, and repeats its handle. The map fetches the blocks on
+        # the calling thread, so that waiting for one never holds a thread that the model needs.
+        handles = tf.raw_ops.GeneratorDataset(
             init_func_other_args=[tf.constant(token, tf.int64)],
             next_func_other_args=[],
             finalize_func_other_args=[],
             init_func=_use(self._open),
-            next_func=_use(self._next),
+            next_func=_use(self._same),
             finalize_func=_use(self._close),
-            **_outputs(block),
+            **_outputs([_HANDLE]),
         )
+        blocks = _map(handles, self._next, [], block)
+        if prefetch:
+            blocks = tf.raw_ops.PrefetchDataset(
+                input_dataset=blocks, buffer_size=1, **_outputs(block)
+            )
         if self._one_by_one:
             blocks = tf.raw_ops.FilterDataset(
                 input_dataset=blocks,
@@ -61,7 +69,6 @@ class _Program:
                 **_outputs(block),
             )
             return _map(blocks, self._cut, [], specs)
-        blocks = tf.raw_ops.PrefetchDataset(input_dataset=blocks, buffer_size=1, **_outputs(block))
         return tf.raw_ops.FlatMapDataset(
             input_dataset=blocks, other_arguments=[], f=_use(self._cut), **_outputs(specs)
         )
@@ -91,16 +98,17 @@ _FLAG = tf.TensorSpec([], tf.bool)
 _shared_program = lru_cache(maxsize=64)(_Program)
 
 
-def pull(opener: passes.Opener, slots: Sequence[Slot], spec: Any, one_by_one: bool) -> Dataset:
-    """A dataset of `spec`, whose flattened leaves are the slots.
-
-    With `one_by_one`, each block is one batch and none is fetched before it is asked for.
-    """
+def pull(
+    opener: passes.Opener, slots: Sequence[Slot], spec: Any, one_by_one: bool, prefetch: bool
+) -> Dataset:
+    """A dataset of `spec`, whose leaves are the slots. With `one_by_one`, a block is a batch."""
     anonymous = tuple(slot._replace(path=()) for slot in slots)
     eager = tf.executing_eagerly()
     with tf.device("CPU"):
         program = (_shared_program if eager else _Program)(anonymous, one_by_one)
-        dataset = _from_variant(program.batches(opener.token, tf.nest.flatten(spec)), spec)
+        dataset = _from_variant(
+            program.batches(opener.token, tf.nest.flatten(spec), prefetch), spec
+        )
     dataset._tffeed_holds = opener, program
     if not eager:
         _held_by_graph.setdefault(tf.compat.v1.get_default_graph(), []).append(opener)
@@ -111,7 +119,11 @@ def _trace(function: Callable[..., Any], *specs: Any) -> Any:
     def traced(*tensors: Tensor) -> Any:
         return function(*tensors)
 
-    return tf.function(traced, autograph=False).get_concrete_function(*specs)
+    # With this attribute tf.data runs a function as it is, on its own device. Placing and
+    # optimising these few ops would cost 20 ms at the start of every pass.
+    attributes = {"experimental_ints_on_device": True}
+    plain = tf.function(traced, autograph=False, experimental_attributes=attributes)
+    return plain.get_concrete_function(*specs)
 
 
 def _use(function: Any) -> Any:
@@ -127,6 +139,7 @@ def _map(dataset: Tensor, function: Any, arguments: list[Tensor], specs: Sequenc
         other_arguments=arguments,
         f=_use(function),
         use_inter_op_parallelism=False,
+        preserve_cardinality=False,  # StopIteration in the function ends the data.
         **_outputs(specs),
     )
 

@@ -142,7 +142,7 @@ def _pull(
     specs = [tf.TensorSpec([feed.batch_size, *s.shape], wire.tensor_dtype(s)) for s in ordered]
     opener = Opener(partial(feed.open, partial(_send, feed, ordered)), wire.nothing(ordered))
     spec = tf.nest.pack_sequence_as(layout, specs)
-    return bridge.pull(opener, ordered, spec, feed.one_shot), opener
+    return bridge.pull(opener, ordered, spec, feed.one_by_one, not feed.one_shot), opener
 
 
 def _send(feed: Feed, slots: list[Slot], block: Block) -> list[Array]:
