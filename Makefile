@@ -1,0 +1,51 @@
+PYTHON ?= python3
+PYTEST = -m pytest -q -n 2
+export TF_CPP_MIN_LOG_LEVEL ?= 2
+
+.PHONY: demo test lint test-compat bench bench-wide soak notebooks
+
+# Makes the environment that holds the target, and installs $(1) into it.
+define install
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install -q $(1)
+	touch $@
+endef
+
+.venv/has-%: setup.cfg
+	$(call install,-e '.[$*]')
+
+demo: .venv/has-demo
+	.venv/bin/python examples/digits.py
+
+test: .venv/has-test
+	.venv/bin/python $(PYTEST)
+
+lint: .venv/has-lint
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+
+# The last TensorFlow with Estimator, and with it Keras 2, NumPy 1 and pandas 2.
+.venvs/tf215/ready: setup.cfg
+	$(call install,-e '.[test]' tensorflow==2.15.1 'pandas<3' 'pyarrow<21')
+
+.venvs/jax/ready: setup.cfg
+	$(call install,-e '.[test]' jax)
+
+test-compat: .venvs/tf215/ready .venvs/jax/ready
+	TFFEED_REQUIRE_ESTIMATOR=1 .venvs/tf215/bin/python $(PYTEST)
+	KERAS_BACKEND=jax .venvs/jax/bin/python $(PYTEST) tests/test_keras.py
+	$(PYTHON) tests/check_install.py
+
+bench: .venv/has-test
+	.venv/bin/python -m benchmarks main
+	.venv/bin/python -m benchmarks.budgets
+
+bench-wide: .venv/has-test .venv/has-peers
+	.venv/bin/python -m benchmarks wide
+
+soak: .venv/has-test
+	.venv/bin/python -m benchmarks.soak
+
+notebooks: .venv/has-test
+	.venv/bin/jupyter-execute --inplace notebooks/*.ipynb

@@ -1,0 +1,94 @@
+"""Long runs that look for leaks and hangs. It exits with an error if it finds one.
+
+python -m benchmarks.soak [leaks | exits]
+"""
+
+import gc
+import itertools
+import signal
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import dask.array as da
+import numpy as np
+import psutil
+
+from tffeed import make_feeder
+
+WORKER = Path(__file__).parent.parent / "tests" / "interrupted_worker.py"
+X, Y = np.ones((2000, 64)), np.arange(2000) % 10
+SOURCES = {
+    "arrays": lambda: (X.copy(), Y),
+    "stream": lambda: (lambda x=X.copy(): iter(x), Y),  # noqa: B008
+    "dask": lambda: (da.from_array(X.copy(), chunks=500, name=False), Y),
+}
+
+
+def levels():
+    gc.collect()
+    time.sleep(0.3)
+    process = psutil.Process()
+    threads = threading.enumerate()
+    return np.array([process.memory_info().rss >> 20, process.num_threads(), process.num_fds(), len(threads)])
+
+
+def stays_flat(title, job, times):
+    for _ in range(times // 5):
+        job()
+    before = levels()
+    for _ in range(times):
+        job()
+    megabytes, threads, files, objects = levels() - before
+    print(f"{title} × {times}: {megabytes:+} MiB, {threads:+} threads, {files:+} files", flush=True)
+    return megabytes < 30 and threads <= 2 and files <= 0 and objects <= 2
+
+
+def leaks():
+    for name, data in SOURCES.items():
+        feeder = make_feeder(*data(), n_classes=10, batch_size=500)
+        dataset = feeder.dataset("train")
+
+        def dropped(data=data):
+            next(iter(make_feeder(*data(), n_classes=10).dataset("train", epochs=None)))
+
+        def together(feeder=feeder):
+            with ThreadPoolExecutor(4) as pool:
+                rows = pool.map(lambda _: sum(len(y) for _, y in feeder.dataset("train")), range(4))
+            assert list(rows) == [2000] * 4
+
+        yield stays_flat(f"{name}: an epoch", lambda dataset=dataset: list(dataset), 2000)
+        yield stays_flat(f"{name}: a feeder dropped mid-pass", dropped, 500)
+        yield stays_flat(f"{name}: four passes at once", together, 50)
+
+
+def ends_cleanly(source, how, delay):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen([sys.executable, WORKER, source, how], **pipes) as run:
+        run.stdout.readline()
+        if how != "exit":
+            time.sleep(delay)
+            run.send_signal(signal.SIGINT)
+        try:
+            return run.wait(20) == (0 if how == "exit" else -signal.SIGINT)
+        except subprocess.TimeoutExpired:
+            run.kill()
+            return False
+
+
+def exits(times=50):
+    for source, how in itertools.product(SOURCES, ("exit", "interrupt")):
+        with ThreadPoolExecutor(2) as pool:
+            delays = np.linspace(0, 0.2, times)
+            clean = sum(pool.map(ends_cleanly, [source] * times, [how] * times, delays))
+        print(f"{source}, {how}: {clean} of {times} ended cleanly", flush=True)
+        yield clean == times
+
+
+if __name__ == "__main__":
+    jobs = [{"leaks": leaks, "exits": exits}[name] for name in sys.argv[1:] or ("leaks", "exits")]
+    verdicts = [verdict for job in jobs for verdict in job()]
+    sys.exit(not all(verdicts))
