@@ -15,7 +15,7 @@ from tffeed.feeders.limits import check_fits, check_resumable
 from tffeed.feeders.recipe import Recipe
 from tffeed.options import LastBatch, Mode, choice, whole
 from tffeed.order.epochs import EpochCounter
-from tffeed.order.random import hook_seeds
+from tffeed.order.random import hook_stamps
 from tffeed.order.sampling import EpochOrder, balanced, bucketed, plain
 from tffeed.order.schedule import Cut, Schedule
 from tffeed.run.feed import ENDLESS, Block, Feed, Pass
@@ -129,8 +129,7 @@ class Feeds:
             recipe.data.is_one_shot,
             recipe.data.is_one_shot or BlockSizes(rows * row_bytes).one_by_one,
             recipe.shard.workers > 1,
-            training,
-            partial(_seeds, recipe.options.seed, recipe.shard.worker),
+            partial(hook_stamps, recipe.options.seed, recipe.shard.worker, training),
             open_pass,
             partial(open_pass, look=True),
         )
@@ -173,7 +172,3 @@ class Feeds:
                 f"last_batch={last_batch!r} needs a batch_size; pass chunked=True with it."
             )
         return last_batch
-
-
-def _seeds(seed: int, worker: int, epoch: int, steps: Any) -> Any:
-    return hook_seeds(seed, epoch, steps, worker)

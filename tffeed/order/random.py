@@ -4,6 +4,7 @@ import hashlib
 
 import numpy as np
 
+from tffeed.order.schedule import Cut
 from tffeed.structure import Array
 
 _SLICE = 1 << 16
@@ -33,7 +34,9 @@ def permutation(n: int, *key: int | str) -> Array:
     return keys.view(np.int64)
 
 
-def hook_seeds(seed: int, epoch: int, steps: Array, worker: int) -> Array:
-    """One pair of non-negative 31-bit numbers per step, with room to add small constants."""
+def hook_stamps(seed: int, worker: int, training: bool, cut: Cut) -> Array:
+    """Each batch's seed pair and epoch. The seeds leave room in an int32 to add a constant."""
+    epoch = cut.epoch if training else 0
     first, second = divmod(digest("hooks", seed, epoch, worker) % 2**60, 2**30)
-    return np.stack([np.full(len(steps), first), (second + steps) % 2**30], axis=1)
+    steps = range(cut.step, cut.step + cut.batches)
+    return np.array([(first, (second + step) % 2**30, epoch) for step in steps], np.int64)

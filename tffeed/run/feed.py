@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, repeat
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -50,12 +50,19 @@ class Block(NamedTuple):
     positions: Array
 
     def batches(self) -> Iterator[Batch]:
-        epoch, first, count, size, pad = self.cut
+        _, _, count, size, _ = self.cut
         split = {path: _split(column, count, size) for path, column in self.columns.items()}
         roles = [_per_batch(rebuild(split, role), count) for role in ("x", "y", "weight")]
-        index = self.positions.reshape(count, size).copy()
-        for step, (x, y, weight, own) in enumerate(zip(*roles, index, strict=True), first):
-            yield Batch(x, y, weight, own, pad, epoch, step)
+        # Batch._make, without a Python call for each batch.
+        rows = zip(*roles, *places_of(self.cut, self.positions), strict=True)
+        return map(tuple.__new__, repeat(Batch), rows)
+
+
+def places_of(cut: Cut, positions: Array) -> list[Any]:
+    """The index, pad, epoch and step of each batch, as four sequences."""
+    epoch, first, count, size, pad = cut
+    index = positions.reshape(count, size).copy()
+    return [index, [pad] * count, [epoch] * count, range(first, first + count)]
 
 
 def _split(column: Column, count: int, size: int) -> list[Array]:
@@ -86,8 +93,7 @@ class Feed:
     one_shot: bool
     one_by_one: bool  # Whether every block is a single batch.
     sharded: bool
-    training: bool
-    seeds: Callable[[int, Array], Array]  # Hook seeds for an epoch's steps.
+    stamps: Callable[[Cut], Array]  # For hooks: each batch's seed pair and epoch.
     open: Callable[[Callable[[Block], Any]], Pass[Any]]
     # The same as `open`, but claims no epoch and takes no row from a one-shot stream.
     look: Callable[[Callable[[Block], Any]], Pass[Any]]

@@ -1,7 +1,9 @@
 """A feed as a `tf.data.Dataset`, and as NumPy batches that have been through the hooks."""
 
-from collections.abc import Callable, Generator
+from collections import deque
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,7 +12,8 @@ import tensorflow as tf
 
 from tffeed.encode.outputs import Slot
 from tffeed.machine import cores
-from tffeed.run.feed import ENDLESS, Batch, Block, Feed, ready
+from tffeed.order.schedule import Cut
+from tffeed.run.feed import ENDLESS, Batch, Block, Feed, Pass, places_of, ready
 from tffeed.sources.column import Column
 from tffeed.structure import ROLES, Array, rebuild
 from tffeed.tf import bridge, wire
@@ -19,9 +22,10 @@ from tffeed.tf.hooks import Hooks
 from tffeed.tf.lift import NeedsSample, unconverted
 from tffeed.tf.passes import Opener
 
-# Every row carries its batch's seed pair, epoch, step and filler count, so cutting needs no care.
-_STAMP = Slot(("stamp",), np.dtype(np.int64), (5,))
-_INDEX = Slot(("index",), np.dtype(np.int64), ())
+Arrange = Callable[[Any, Any, Any], Any]  # Makes a dataset's element from x, y and weight.
+
+# Every row carries its batch's seed pair and epoch, so that cutting needs no care.
+_STAMP = Slot(("stamp",), np.dtype(np.int64), (3,))
 
 
 class FeederDataset(tf.data.Dataset):  # type: ignore[misc]
@@ -68,36 +72,37 @@ def element(x: Any, y: Any, weight: Any) -> Any:
     return (x, y) if weight is None else (x, y, weight)
 
 
-def make_dataset(feed: Feed, hooks: Hooks | None, arrange: Callable[..., Any] = element) -> Dataset:
-    """`arrange` makes the dataset's element from x, y and weight."""
-    if hooks:
-        extra = [_STAMP] if hooks.need_stamp else []
-        dataset, _ = _hooked(feed, hooks, extra, lambda batch, _: arrange(*batch))
-    else:
-        dataset, _ = _pull(feed, feed.slots, lambda tree: arrange(*(tree.get(r) for r in ROLES)))
+def make_dataset(feed: Feed, hooks: Hooks | None, arrange: Arrange = element) -> Dataset:
+    dataset, _ = _elements(feed, hooks, arrange)
     length = None if feed.one_shot else feed.length()
     if length is not None:
         count = tf.data.INFINITE_CARDINALITY if length == ENDLESS else length
         dataset = dataset.apply(tf.data.experimental.assert_cardinality(count))
-    return FeederDataset(
-        dataset.with_options(_inherited(feed)), feed.length if feed.one_shot else None
-    )
+    dataset = dataset.with_options(_inherited(feed))
+    return FeederDataset(dataset, feed.length if feed.one_shot else None)
 
 
 def hooked_batches(feed: Feed, hooks: Hooks) -> Generator[Batch, None, None]:
-    def arrange(batch: Any, raw: dict[str, Any]) -> Any:
-        return _by_role(batch), raw["index"], raw["stamp"][0]
+    sent: deque[tuple[Cut, Array]] = deque()  # What a Batch holds beside its tensors.
 
-    dataset, opener = _hooked(feed, hooks, [_STAMP, _INDEX], arrange)
+    def noting(convert: Callable[[Block], Any]) -> Pass[Any]:
+        with closing(feed.open(lambda b: (convert(b), b.cut, b.positions))) as blocks:
+            for block in blocks:
+                if block:
+                    sent.append(block[1:])
+                yield block and block[0]
+
+    dataset, opener = _elements(replace(feed, open=noting), hooks, _by_role)
+    dataset = dataset.with_options(_inherited(feed).merge(_untuned()))
 
     def batches() -> Generator[Batch, None, None]:
+        places: Iterator[Any] = iter(())
         try:
-            for tensors in FeederDataset(dataset.with_options(_inherited(feed)), None):
-                roles, index, stamp = tf.nest.map_structure(_to_numpy, tensors)
-                _, _, epoch, step, pad = stamp.tolist()
-                yield Batch(
-                    roles["x"], roles.get("y"), roles.get("weight"), index, pad, epoch, step
-                )
+            for tensors in dataset:
+                if not (place := next(places, None)):
+                    places = zip(*places_of(*sent.popleft()), strict=True)
+                    place = next(places)
+                yield Batch(*(_to_numpy(tensors.get(role)) for role in ROLES), *place)
         except tf.errors.OpError:
             if opener.error:
                 raise opener.error from None  # As it was raised, not as TensorFlow rewraps it.
@@ -108,17 +113,19 @@ def hooked_batches(feed: Feed, hooks: Hooks) -> Generator[Batch, None, None]:
 
 def specs_after(feed: Feed, hooks: Hooks) -> dict[str, Any]:
     """The specs of x, y and weight as the hooks leave them."""
-    dataset, _ = _hooked(feed, hooks, [_STAMP], lambda batch, _: _by_role(batch))
-    specs: dict[str, Any] = dataset.element_spec
-    return specs
+    return dict(_elements(feed, hooks, _by_role)[0].element_spec)
 
 
-def _by_role(batch: tuple[Any, Any, Any]) -> dict[str, Any]:
+def _by_role(*batch: Any) -> dict[str, Any]:
     return {role: part for role, part in zip(ROLES, batch, strict=True) if part is not None}
 
 
-def _to_numpy(tensor: Any) -> Any:
-    return tensor.numpy() if hasattr(tensor, "numpy") else tensor
+def _to_numpy(tree: Any) -> Any:
+    if isinstance(tree, dict):
+        return {key: _to_numpy(child) for key, child in tree.items()}
+    if isinstance(tree, tuple):
+        return tuple(map(_to_numpy, tree))
+    return tree.numpy() if hasattr(tree, "numpy") else tree
 
 
 def _inherited(feed: Feed) -> Any:
@@ -146,30 +153,23 @@ def _pull(
 
 
 def _send(feed: Feed, slots: list[Slot], block: Block) -> list[Array]:
-    columns = block.columns | {_INDEX.path: Column(block.positions)}
+    columns = block.columns
     if _STAMP in slots:
-        columns[_STAMP.path] = Column(_stamps(feed, block).repeat(block.cut.size, axis=0))
+        columns = columns | {_STAMP.path: Column(feed.stamps(block.cut).repeat(block.cut.size, 0))}
     return wire.send([columns[slot.path] for slot in slots], block.cut.size, block.cut.batches)
 
 
-def _stamps(feed: Feed, block: Block) -> Array:
-    epoch, first, batches, _, pad = block.cut
-    steps = np.arange(first, first + batches)
-    seeds = feed.seeds(epoch if feed.training else 0, steps)
-    return np.column_stack([seeds, np.full(batches, epoch), steps, np.full(batches, pad)])
+def _elements(feed: Feed, hooks: Hooks | None, arrange: Arrange) -> tuple[Dataset, Opener]:
+    if hooks is None:
+        return _pull(feed, feed.slots, lambda raw: arrange(*map(raw.get, ROLES)))
 
-
-def _hooked(
-    feed: Feed, hooks: Hooks, extra: list[Slot], arrange: Callable[[Any, dict[str, Any]], Any]
-) -> tuple[Dataset, Opener]:
     def apply(raw: dict[str, Any]) -> Any:
-        stamp = raw["stamp"][0] if "stamp" in raw else None
-        return arrange(hooks.apply(raw["x"], raw.get("y"), raw.get("weight"), stamp), raw)
+        stamp = raw["stamp"][0] if hooks.need_stamp else None
+        return arrange(*hooks.apply(raw["x"], raw.get("y"), raw.get("weight"), stamp))
 
-    dataset, opener = _pull(feed, [*feed.slots, *extra], dict)
+    dataset, opener = _pull(feed, [*feed.slots, _STAMP] if hooks.need_stamp else feed.slots, dict)
     # A parallel map reads ahead, which would cost a one-shot stream rows.
-    calls = None if feed.one_shot else cores()
-    hooked = partial(dataset.map, unconverted(apply), calls)
+    hooked = partial(dataset.map, unconverted(apply), None if feed.one_shot else cores())
     try:
         return hooked(), opener
     except NeedsSample:
@@ -186,4 +186,4 @@ def _try_on_first_batch(feed: Feed, hooks: Hooks) -> None:
         x, y, weight = tf.nest.map_structure(
             lambda a: a if a is None else tf.constant(a), (x, y, weight)
         )
-        hooks.apply(x, y, weight, tf.constant(_stamps(feed, block)[0]))
+        hooks.apply(x, y, weight, tf.constant(feed.stamps(block.cut)[0]))

@@ -27,7 +27,7 @@ class Hooks:
         extras: dict[str, Any] = {"training": self._training}
         if stamp is not None:
             extras["seed"] = tf.cast(stamp[:2], tf.int32)
-            extras["epoch"] = stamp[2] if self._training else tf.constant(0, tf.int64)
+            extras["epoch"] = stamp[2]
         x = _map("input_map", self._input_map, x, extras)
         if y is not None:
             y = _map("output_map", self._output_map, y, extras)
