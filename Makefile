@@ -48,4 +48,4 @@ soak: .venv/has-test
 	.venv/bin/python -m benchmarks.soak
 
 notebooks: .venv/has-test
-	.venv/bin/jupyter-execute --inplace notebooks/*.ipynb
+	.venv/bin/python notebooks/refresh.py

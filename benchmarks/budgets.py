@@ -107,17 +107,25 @@ def partitions():
 def mixing():
     """Ten overlapping classes, stored in class order, in ten times the buffer."""
     rng, n = np.random.default_rng(0), 100_000
-    centres, y, y_test = rng.normal(size=(10, 20)) / 2, np.arange(n) * 10 // n, np.arange(10_000) % 10
+    centres, y, y_test = (
+        rng.normal(size=(10, 20)) / 2,
+        np.arange(n) * 10 // n,
+        np.arange(10_000) % 10,
+    )
     x, x_test = (centres[own] + rng.normal(size=(len(own), 20)) for own in (y, y_test))
     feeders = {"exact shuffle": DataFeeder(x, y, 10, 128)}
     for count in (2, 10, 100):
         chunked = da.from_array(x, chunks=(n // 10 // count, 20))
-        feeders[f"{count} chunks a buffer"] = DaskDataFeeder(chunked, y, 10, 128, shuffle_buffer=n // 10)
+        feeders[f"{count} chunks a buffer"] = DaskDataFeeder(
+            chunked, y, 10, 128, shuffle_buffer=n // 10
+        )
     for name, feeder in feeders.items():
         scores = []
         for seed in range(3):
             keras.utils.set_random_seed(seed)
-            model = keras.Sequential([keras.layers.Dense(64, "relu"), keras.layers.Dense(10, "softmax")])
+            model = keras.Sequential(
+                [keras.layers.Dense(64, "relu"), keras.layers.Dense(10, "softmax")]
+            )
             model.compile("adam", "categorical_crossentropy")
             dataset = feeder.with_options(random_state=seed).dataset("train")
             model.fit(dataset, epochs=2, shuffle=False, verbose=0)

@@ -33,7 +33,9 @@ def levels():
     time.sleep(0.3)
     process = psutil.Process()
     threads = threading.enumerate()
-    return np.array([process.memory_info().rss >> 20, process.num_threads(), process.num_fds(), len(threads)])
+    return np.array(
+        [process.memory_info().rss >> 20, process.num_threads(), process.num_fds(), len(threads)]
+    )
 
 
 def stays_flat(title, job, times):

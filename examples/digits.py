@@ -22,7 +22,11 @@ feeder = DataFeeder(
 train, test = feeder.split(0.8, 0.2, stratify=True)
 print(train)
 
-layers = [keras.layers.Flatten(), keras.layers.Dense(256, "relu"), keras.layers.Dense(10, "softmax")]
+layers = [
+    keras.layers.Flatten(),
+    keras.layers.Dense(256, "relu"),
+    keras.layers.Dense(10, "softmax"),
+]
 model = keras.Sequential([feeder.keras_inputs(), *layers])
 model.compile("adam", "categorical_crossentropy", metrics=["accuracy"])
 

@@ -24,7 +24,11 @@ rescale = keras.layers.Rescaling(1 / 255)
 train = DataFeeder(*read("train"), n_classes=10, batch_size=128, input_map=rescale)
 test = train.with_data(*read("t10k"))
 
-layers = [keras.layers.Flatten(), keras.layers.Dense(256, "relu"), keras.layers.Dense(10, "softmax")]
+layers = [
+    keras.layers.Flatten(),
+    keras.layers.Dense(256, "relu"),
+    keras.layers.Dense(10, "softmax"),
+]
 model = keras.Sequential([train.keras_inputs(), *layers])
 model.compile("adam", "categorical_crossentropy", metrics=["accuracy"])
 model.fit(train.dataset("train"), epochs=6, shuffle=False, verbose=2)

@@ -3,10 +3,14 @@
 python examples/larger_than_memory.py [--cluster]
 """
 
+import os
 import resource
 import sys
 import tempfile
 from contextlib import ExitStack
+
+# Arrow's own allocator reserves a gigabyte of addresses, which would count against the cap.
+os.environ["ARROW_DEFAULT_MEMORY_POOL"] = "system"
 
 import dask.dataframe as dd
 import numpy as np
@@ -15,7 +19,7 @@ import psutil
 
 from tffeed import DaskDataFeeder
 
-CAP, PARTITIONS, ROWS, COLUMNS = 2 << 30, 320, 25_000, 63
+CAP, PARTITIONS, ROWS, COLUMNS = 3 << 29, 200, 25_000, 63
 
 
 def partition(number):
@@ -47,7 +51,9 @@ def main(on_cluster):
         unseen = feeder.with_data(partition(PARTITIONS))
         _, accuracy = model.evaluate(unseen.dataset("eval"), verbose=0)
     size, used = feeder.n_samples * (COLUMNS + 1) * 8, psutil.Process().memory_info().rss
-    print(f"{size / 2**30:.1f} GiB of data under a cap of {CAP >> 30} GiB; {used >> 20} MiB in use.")
+    print(
+        f"{size / 2**30:.1f} GiB of data under a cap of {CAP / 2**30} GiB; {used >> 20} MiB in use."
+    )
     print(f"Accuracy: {accuracy:.3f}")
 
 

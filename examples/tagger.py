@@ -31,7 +31,9 @@ model = keras.Sequential(
     ]
 )
 # Padded positions have weight 0, which only weighted metrics take into account.
-model.compile(keras.optimizers.Adam(0.02), "categorical_crossentropy", weighted_metrics=["accuracy"])
+model.compile(
+    keras.optimizers.Adam(0.02), "categorical_crossentropy", weighted_metrics=["accuracy"]
+)
 model.fit(train.dataset("train"), epochs=3, shuffle=False, verbose=0)
 _, accuracy = model.evaluate(test.dataset("eval"), verbose=0)
 print(f"Characters tagged correctly: {accuracy:.1%}")

@@ -5,7 +5,7 @@ import ast
 import pytest
 from support import ROOT
 
-FLOORS = ["errors", "structure", "machine", "progress", "options"]
+FLOORS = ["errors", "structure", "machine", "progress", "options", "signatures"]
 FLOORS += ["sources", "encode", "order", "run", "tf", "hooks", "look", "feeders", "__init__"]
 FILES = sorted((ROOT / "tffeed").rglob("*.py"))
 

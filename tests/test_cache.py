@@ -117,6 +117,7 @@ def test_every_truncated_file_is_noticed(tmp_path):
         (tmp_path / file.relative_to(good.path)).write_bytes(file.read_bytes()[:-1])
         with pytest.raises(DataError, match="damaged"):
             load(tmp_path)
+        assert DataFeeder(X).cache(tmp_path, overwrite=True).n_samples == 10
 
 
 @pytest.mark.parametrize(

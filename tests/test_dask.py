@@ -250,3 +250,44 @@ def test_on_a_cluster(parquet):
         assert sorted(flat(seen)) == list(range(4000))
         assert [batch.x[:, 0].tolist() for batch in seen] == order(seen)
     assert order(wide.batches("train", start_step=0)) == order(seen)
+
+
+def test_an_empty_partition_that_gains_rows():
+    def late(number):
+        count(number)
+        return FRAME[: 5 * (CALLS[number] - 1) if number == 1 else 5]
+
+    for numbers in ([0, 1, 2], [1, 0], [0, 1]):
+        CALLS.clear()
+        with pytest.raises(DataError, match="has 5 rows, but .* 0"):
+            DaskDataFeeder(dd.from_map(late, numbers, meta=FRAME[:0]), columns=["a"]).to_numpy()
+
+
+def test_arrays_with_a_shuffle_inside_are_refused():
+    merged = shuffling(dd.from_pandas(FRAME, 6), "merge")
+    with pytest.raises(ValueError, match="Pass the frame"):
+        DaskDataFeeder(merged[["a"]].values, merged.id.values).to_numpy()
+
+
+def test_the_order_does_not_depend_on_what_ran_before():
+    x = {"a": da.arange(100, chunks=10), "b": da.ones((100, 4), chunks=25)}
+    first, second = (DaskDataFeeder(x, shuffle_buffer=20) for _ in range(2))
+    assert len(second.with_options(columns=["a"])) == 4
+    assert order(first.batches("train")) == order(second.batches("train"))
+
+
+def fails_until(block, flag):
+    if not flag.exists():
+        raise OSError("not yet")
+    return block
+
+
+def test_a_cluster_recovers_from_a_failure_in_shared_work(tmp_path):
+    x = da.from_array(X, chunks=10).map_blocks(fails_until, tmp_path / "flag", meta=X[:0])
+    feeder = DaskDataFeeder(x - x.mean(0))
+    options = {"protocol": "tcp", "processes": False, "dashboard_address": None}
+    with LocalCluster(host="127.0.0.1", **options) as cluster, Client(cluster):
+        with pytest.raises(OSError, match="not yet"):
+            feeder.to_numpy()
+        (tmp_path / "flag").touch()
+        assert_same(feeder.to_numpy().x, X - X.mean(0))

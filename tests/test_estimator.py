@@ -87,3 +87,8 @@ def test_the_input_context_shards():
         expected = flat(feeder.shard(worker, 2).batches("train", start_step=3 * feeder.epoch))
         assert [row for _, y in dataset for row in y.numpy()] == expected
     assert feeder.epoch == 2
+
+
+def test_a_few_rows_to_predict_need_make_no_training_batch():
+    few = DataFeeder(X, Y, batch_size=4, last_batch="discard").with_data(X[:2])
+    assert [x.shape for x in few.input_fn()("infer")] == [(2, 2)]

@@ -282,3 +282,45 @@ def test_the_encoding_is_strict_json():
         DataFeeder([1], encoding=json.dumps(encoding))
     with pytest.raises(ValueError, match="n_classes cannot be set"):
         DataFeeder([1], encoding=encoding, n_classes=3)
+
+
+def test_columns_called_x_and_y_are_only_themselves():
+    frame = pd.DataFrame({"x": [1, None], "y": [None, 2]})
+    with pytest.raises(DataError, match=r"^x\['y'\] has a missing value"):
+        DataFeeder(frame, fill={"x": 0})
+    feeder = DataFeeder({"y": [1, 2]}, {"a": [0, 1], "x": [0, 1]}, {"x": 2}, dtype={"y": "f2"})
+    assert feeder.output_dtype == {"a": np.int64, "x": np.float32}
+    assert DataFeeder([1], [1], dtype={"y": "f2"}).output_dtype == np.float16
+
+
+def test_fills_from_a_series_and_names_that_are_tuples():
+    frame = pd.DataFrame({("a", "b"): [1, None, 3], ("a", "t"): 1})
+    feeder = DataFeeder(frame, target=("a", "t"), fill=frame.iloc[:, :1].median())
+    assert_same(feeder.to_numpy()[:2], (np.float32([[1], [2], [3]]), np.ones(3, int)))
+
+
+def test_more_ways_to_round_an_id():
+    assert DataFeeder([2**63 + 1, 1]).to_numpy().x.tolist() == [[2**63 + 1], [1]]
+    ids = pd.DataFrame({"id": pd.array([2**24 + 1], "Int64"), "small": [3001]})
+    for arguments, options in [
+        (([1], ids), {}),
+        (([1], ids["id"]), {"ignore_label": {"y": np.nan}}),
+        ((ids[["small"]].assign(v=0.5),), {"dtype": {"v": "bfloat16"}}),
+    ]:
+        with pytest.raises(DataError, match="would round"):
+            DataFeeder(*arguments, **options)
+
+
+def test_a_weight_column_stays_one():
+    feeder = DataFeeder(FRAME[["a", "b"]], FRAME["t"], sample_weight="b")
+    assert feeder.with_options(sample_weight=None).with_options(fill=0).input_shape == (None, 1)
+    assert feeder.with_data(FRAME, FRAME["t"]).to_numpy().weight.tolist() == [1, 2, 3]
+    assert feeder.with_data(FRAME[["a"]], FRAME["t"]).to_numpy().weight is None
+
+
+def test_the_classes_of_a_polars_categorical_do_not_depend_on_row_order():
+    for dtype, classes in [
+        (pl.Categorical, ["no", "yes"]),
+        (pl.Enum(["yes", "no"]), ["yes", "no"]),
+    ]:
+        assert DataFeeder([1, 2], pl.Series(["yes", "no"], dtype=dtype), 2).classes == classes

@@ -84,6 +84,9 @@ def test_keras_layers():
         hooked = DataFeeder(np.ones((8, 50)), range(8), **{option: keras.layers.Dropout(0.5)})
         assert set(column(hooked.batches("train")).ravel()) == {0, 2}
         assert set(hooked.to_numpy().x.ravel()) == {1}
+        by_row = hooked.with_options(**{option: per_row(keras.layers.Dropout(0.5))})
+        assert set(column(by_row.batches("train")).ravel()) == {0, 2}
+        assert set(by_row.to_numpy().x.ravel()) == {1}
     model = keras.Sequential([keras.layers.Rescaling(2.0), keras.layers.Reshape((2, 1))])
     assert_same(feeder(input_map=model).to_numpy().x, 2 * X[..., None])
 
@@ -158,6 +161,21 @@ def test_numpy_hooks_on_padded_rows():
     hooked = hooked.with_options(input_map=numpy_hook(lambda x: np.stack([x] * 5, -1)))
     assert hooked.input_shape == (None, None, 5)
     assert [batch.x.shape for batch in hooked.batches("eval")] == [(2, 3, 5), (1, 2, 5)]
+    shifted = hooked.with_options(input_map=numpy_hook(lambda x: x[:, 1:]))
+    assert [batch.x.tolist() for batch in shifted.batches("eval")] == [[[0, 0], [2, 3]], [[5]]]
+
+
+def test_tensorflows_stateful_ops_keep_their_own_seed():
+    images = np.tile(np.uint8([[[0], [1]]]), (32, 1, 1, 1))
+    [batch] = DataFeeder(images, range(32), augment=tf.image.random_flip_left_right).batches(
+        "train"
+    )
+    assert 0 < batch.x[:, 0, 0].sum() < 32
+
+
+def test_to_numpy_runs_hooks_batch_by_batch():
+    centred = feeder(input_map=lambda x: x - tf.reduce_mean(x, axis=0))
+    assert_same(centred.to_numpy().x, column(centred.batches("eval")))
 
 
 def test_trying_a_numpy_hook_costs_no_row_and_no_epoch():

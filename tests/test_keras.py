@@ -166,3 +166,33 @@ def test_initial_epoch():
         return model.get_weights()
 
     assert_same(train([(0, 2), (2, 4)]), train([(0, 4)]))
+
+
+@pytest.mark.parametrize(
+    ("build", "fit", "expected"),
+    [
+        (lambda f: f.dataset("train", epochs=4), (2, 4, 2), [2, 3]),
+        (lambda f: f.dataset("train").repeat(), (0, 3, 4), [0, 1, 2, 3, 4, 5]),
+        (lambda f: f.dataset("train").repeat(), (2, 6, 1), [1, 2]),
+        (lambda f: f.dataset("train").repeat().prefetch(4), (1, 5, 2), [1, 2, 3, 4]),
+    ],
+)
+@pytest.mark.skipif(not ON_TENSORFLOW, reason="the loss records through TensorFlow")
+def test_the_callback_when_a_pass_is_not_one_keras_epoch(build, fit, expected):
+    seen = []
+
+    def loss(epochs, predicted):
+        tf.numpy_function(lambda epochs: seen.append(epochs.min()) or 0, [epochs], tf.int64)
+        return predicted
+
+    feeder = DataFeeder(*numbered(4), batch_size=2, output_map=lambda y, epoch: y * 0 + epoch)
+    fit = dict(zip(("initial_epoch", "epochs", "steps_per_epoch"), fit, strict=True))
+    linear(loss=loss).fit(build(feeder), callbacks=[feeder.callback()], **fit, **QUIET)
+    assert seen == np.repeat(expected, 2).tolist()
+
+
+def test_a_resume_that_cannot_be_placed_is_refused():
+    feeder = StreamingDataFeeder([([0.0, 0], 0.0)] * 8, batch_size=2)
+    fit = {"initial_epoch": 1, "epochs": 2, "steps_per_epoch": 3, "callbacks": [feeder.callback()]}
+    with pytest.raises(tf.errors.OpError, match="n_samples"):
+        linear().fit(feeder.dataset("train", epochs=None), **fit, **QUIET)

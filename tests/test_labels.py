@@ -145,3 +145,37 @@ def test_one_hot_and_ids_share_an_encoding():
     assert_same(DataFeeder(X, HOT, 3).with_data(X, IDS).to_numpy().y, HOT)
     with pytest.raises(DataError, match="no labels"):
         DataFeeder(X).with_data(X, IDS)
+
+
+def test_one_hot_rows_are_not_encoded_twice():
+    rows = [[0, 1, 0], [-1, -1, -1], [0, 0, 1], [0, 1, 0]]
+    assert train_batch(rows, n_classes=3, ignore_label=-1).weight.tolist() == [1, 0, 1, 1]
+    assert_same(train_batch(HOT.tolist(), n_classes=3, pad_value=0).y, HOT)
+    with pytest.raises(DataError, match="3 one-hot columns, but n_classes is 4"):
+        train_batch(HOT > 0, n_classes=4)
+    with pytest.raises(DataError, match="another order"):
+        train_batch(pd.get_dummies(list("bacb")), classes=list("cba"))
+    with pytest.raises(ValueError, match=r"dict\(frame\)"):
+        train_batch(pd.DataFrame({"a": [0, 1] * 2, "b": [1, 0] * 2}), n_classes={"a": 2, "b": 2})
+
+
+def test_one_setting_for_all_outputs_applies_where_it_can():
+    y = {"text": list("abbb"), "amount": [1, 2, 2, -1]}
+    options = {"n_classes": {"text": 2, "amount": 0}, "class_weight": "balanced"}
+    weight = train_batch(y, ignore_label=-1, **options).weight
+    np.testing.assert_allclose(
+        [weight["text"], weight["amount"]], [[2, *[2 / 3] * 3], [1, 1, 1, 0]]
+    )
+
+
+def test_float32_labels_match_python_floats():
+    assert train_batch(np.float32([0.1, 0.2] * 2), classes=[0.2, 0.1], one_hot=False).y[0] == 1
+    options = {"ignore_label": -999.9, "class_weight": "balanced"}
+    assert train_batch([0, 1, 2, -999.9], **options).weight.tolist() == [1, 1, 1, 0]
+
+
+def test_the_dtype_of_class_labels():
+    assert_same(train_batch(IDS, n_classes=3, dtype={"y": "f8"}).y, HOT.astype("f8"))
+    assert train_batch(IDS, n_classes=3, one_hot=False, dtype={"y": "i4"}).y.dtype == np.int32
+    with pytest.raises(ValueError, match="do not fit"):
+        train_batch(IDS, n_classes=300, one_hot=False, dtype={"y": "i1"})

@@ -51,9 +51,10 @@ def test_padded_labels_get_weight_zero():
     assert_same(batch.y[:2], np.float32([[[0, 1], [0, 0]], [[1, 0], [0, 1]]]))
     assert_same(batch.weight, np.float32([[6, 0], [1, 3], [0, 0]]))
     assert_dataset_equals_batches(feeder, "train")
+    assert feeder.with_options(sample_weight=np.ones((2, 1))).to_numpy().weight.sum() == 3
     by_position = feeder.with_options(sample_weight=[[5], [6, 7]], one_hot=False).to_numpy()
     assert_same(by_position[1:3], (np.array([[1, 0], [0, 1]]), np.float32([[5, 0], [6, 7]])))
-    with pytest.raises(DataError, match="not as long"):
+    with pytest.raises(DataError, match="another length than y in 2 rows, first in row 0"):
         feeder.with_options(sample_weight=[[5, 5], [6]]).to_numpy()
 
 

@@ -7,7 +7,7 @@ import pytest
 import tensorflow as tf
 from support import assert_dataset_equals_batches, assert_same, flat, numbered, order
 
-from tffeed import DataError, DataFeeder, make_feeder
+from tffeed import DataError, DataFeeder, load, make_feeder
 
 X, IDS = numbered(100)
 CLASSES = np.repeat([0, 1, 2], [70, 20, 10])
@@ -91,8 +91,12 @@ def test_ordered_folds_train_on_the_past():
 
 
 def test_a_repeated_row_stays_in_one_part():
-    train, val = map(rows, DataFeeder(X).subset([*IDS, *IDS]).split(0.5, 0.5))
-    assert not set(train) & set(val)
+    twice = DataFeeder(X).subset([*IDS, *IDS])
+    for feeder in (twice, twice.cache()):
+        train, val = map(rows, feeder.split(0.5, 0.5))
+        assert not set(train) & set(val)
+        with pytest.raises(ValueError, match="repeats rows"):
+            feeder.split(0.5, 0.5, ordered=True)
 
 
 def test_class_weights_come_from_the_parts_own_rows(make_table):
@@ -118,7 +122,8 @@ def test_class_weights_come_from_the_parts_own_rows(make_table):
         (lambda f: f.windows(3).split(0.5, 0.5, groups=IDS // 10), "share rows"),
         (lambda f: f.windows(3).cache().split(0.5, 0.5), "share rows"),
         (lambda f: f.split(0.5, 0.5)[0].windows(3), "holes"),
-        (lambda f: f.split(0.5, 0.5)[0].cache().windows(3), "holes"),
+        (lambda f: f.windows(3).cache().cache().split(0.5, 0.5), "share rows"),
+        (lambda f: load((kept := f.split(0.5, 0.5)[0].cache()).path).windows(3) and kept, "holes"),
         (lambda f: f.split(0.5, 0.5, groups=GROUPS)[0].windows(3), "Pass its groups"),
     ],
 )
@@ -193,3 +198,19 @@ def test_windows_in_two_parts_share_no_row(groups):
         assert not train & val
     train, val = ({*b.x.ravel(), *b.y} for b in (part.to_numpy() for part in splits[0]))
     assert train | val == set(IDS)
+
+
+def test_a_series_of_groups_or_a_mask_must_have_the_frames_index():
+    frame = pd.DataFrame({"a": IDS, "g": GROUPS})[::-1]
+    feeder = DataFeeder(frame)
+    assert len(list(feeder.subset(frame.a > 89).kfold(2, groups=frame.g[:10]))) == 2
+    for call in (feeder.subset, lambda values: feeder.split(0.5, 0.5, groups=values)):
+        with pytest.raises(DataError, match="different indexes"):
+            call(frame.sort_index().g > 3)
+
+
+def test_groups_from_a_cache():
+    frame = pd.DataFrame({"g": IDS // 50 + 2**24 * 2})
+    assert DataFeeder(frame, by_column=True).cache().windows(3, groups="g").n_samples == 96
+    with pytest.raises(DataError, match="Pass the values"):
+        DataFeeder(frame, dtype="float32").cache().windows(3, groups="g")

@@ -3,7 +3,7 @@ import itertools
 import sqlite3
 import threading
 import traceback
-from collections import namedtuple
+from collections import Counter, namedtuple
 
 import numpy as np
 import pandas as pd
@@ -299,3 +299,30 @@ def test_dropping_an_unread_feeder_closes_its_source():
     del feeder
     gc.collect()
     assert eventually(lambda: own_threads() <= before)
+
+
+def test_frames_and_records_are_copied_too():
+    import polars as pl
+
+    def refilled(wrap):
+        buffer = np.zeros(1)
+        for buffer[0] in range(40):
+            yield wrap(buffer)
+
+    for wrap in (
+        lambda buffer: pl.DataFrame({"a": buffer}),
+        lambda buffer: pd.DataFrame({"a": buffer}, copy=False),
+        lambda buffer: pd.DataFrame({"a": [buffer]}),
+    ):
+        x = StreamingDataFeeder(refilled(wrap), by_column=True).to_numpy().x["a"]
+        assert x.ravel().tolist() == list(range(40))
+    records = refilled(lambda buffer: buffer.view([("a", float)])[0])
+    assert StreamingDataFeeder(records).to_numpy().x["a"].ravel().tolist() == list(range(40))
+
+
+def test_rows_with_names_are_matched_by_name():
+    rows = [pd.Series({"a": 1, "b": 2}), pd.Series({"b": 4, "a": 3})]
+    assert StreamingDataFeeder(rows).to_numpy().x.tolist() == [[1, 2], [3, 4]]
+    for kind in (pd.Series, Counter):
+        with pytest.raises(DataError, match=r"row 1 lacks x\['b'\] and has x\['c'\]"):
+            StreamingDataFeeder([kind({"a": 1, "b": 2}), kind({"a": 1, "c": 2})]).to_numpy()

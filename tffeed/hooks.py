@@ -1,8 +1,9 @@
 """Lift functions of one row, and NumPy functions, into hooks."""
 
-import inspect
 from collections.abc import Callable
 from typing import Any
+
+from tffeed.signatures import signature_of
 
 
 class _Lifted:
@@ -12,10 +13,7 @@ class _Lifted:
         if not callable(function):
             raise TypeError(f"Expected a function, not {function!r}.")
         self._function = function
-        try:
-            self.__signature__ = inspect.signature(function)
-        except ValueError:  # NumPy's ufuncs and some built-ins have none.
-            self.__signature__ = inspect.signature(lambda x: x)
+        self.__signature__ = signature_of(function)
 
 
 class _PerRow(_Lifted):

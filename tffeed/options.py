@@ -102,6 +102,7 @@ class Options:
 
     def __post_init__(self) -> None:
         self.given: dict[str, Any] = {}
+        self.unfed: tuple[Any, ...] = ()  # Columns that a parent feeder took its weights from.
         self.seed = draw_seed(self.random_state)
         if self.batch_size is not None:
             self.batch_size = whole("batch_size", self.batch_size, 1)

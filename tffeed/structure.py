@@ -7,6 +7,7 @@ column name, and an int is a position in a tuple.
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import numpy as np
 import numpy.typing as npt
 
 from tffeed.errors import DataError
@@ -17,9 +18,16 @@ Array = npt.NDArray[Any]
 ROLES = ("x", "y", "weight")
 
 
+def is_record(value: Any) -> bool:
+    """Whether this is one row of a structured array."""
+    return isinstance(value, np.void) and value.dtype.names is not None
+
+
 def flatten(value: Any, path: Path) -> dict[Path, Any]:
     """Every leaf of `value` by its path. Keys become strings, as Keras needs them."""
     children: dict[Any, Any]
+    if is_record(value):
+        value = {name: value[name] for name in value.dtype.names}
     if isinstance(value, Mapping) and not hasattr(value, "shape"):  # SciPy's dok is a dict too.
         children = {str(key): child for key, child in value.items()}
     elif isinstance(value, tuple):

@@ -15,6 +15,10 @@ class Binding(NamedTuple):
     matrix: bool = False
 
 
+class IfPresent(str):
+    """The name of a weight column that other data need not have."""
+
+
 Bindings = dict[Path, Binding]
 
 
@@ -66,6 +70,9 @@ def bind(layout: Layout, options: Options) -> Bindings:
         if labels:
             raise ValueError("y and target both give the labels. Pass one of them.")
         several = isinstance(options.target, Iterable) and not isinstance(options.target, str)
+        several = several and not (
+            isinstance(options.target, tuple) and find(inputs, options.target)
+        )
         for name in options.target if several else [options.target]:
             path: Path = ("y", str(name)) if several else ("y",)
             labels[path] = Binding((find_one(inputs, name, "target"),))
@@ -75,6 +82,7 @@ def bind(layout: Layout, options: Options) -> Bindings:
 
     if options.columns is None:
         taken = {at for binding in (labels | weights).values() for at in binding.addresses}
+        taken |= {at for name in options.unfed for at in find(inputs, name)}
         fed = [address for address in inputs if address not in taken]
     else:
         names = [options.columns] if isinstance(options.columns, str) else list(options.columns)
@@ -112,7 +120,7 @@ def rebind(layout: Layout, schema: Schema, sample_weight: Any) -> Bindings:
         )
     bindings |= _own_leaves(layout, "weight")
     for path, name in split_weights(sample_weight)[1].items():
-        if labelled:
+        if labelled and (find(inputs, name) or not isinstance(name, IfPresent)):
             bindings[path] = Binding((find_one(inputs, name, "sample_weight"),))
     return _checked(bindings)
 

@@ -32,7 +32,7 @@ _INT64, _BYTE = np.dtype(np.int64), np.dtype(np.uint8)
 
 class CachedTable(EncodedTable):
     folder: FilePath
-    holds_windows: bool  # Then its rows overlap, and a split of them would leak.
+    spacing: str | None  # Of the view that was cached: it decides what may be split or windowed.
 
 
 def check_destination(folder: FilePath, overwrite: bool) -> None:
@@ -40,7 +40,8 @@ def check_destination(folder: FilePath, overwrite: bool) -> None:
         return
     names = [entry.name for entry in folder.iterdir()] if folder.is_dir() else [folder.name]
     foreign = [name for name in names if not _DATA_FOLDER.fullmatch(name)]
-    if foreign and (foreign != [MANIFEST] or not _manifest(folder)):
+    # A damaged manifest is still known by the data folder beside it.
+    if foreign and (foreign != [MANIFEST] or not (names[1:] or _manifest(folder))):
         raise FileExistsError(
             f"{folder} holds something other than a cache ({foreign[0]}), so it is left alone. "
             "Choose a new or empty folder."
@@ -51,7 +52,7 @@ def check_destination(folder: FilePath, overwrite: bool) -> None:
         )
 
 
-def write(folder: FilePath, schema: Schema, blocks: Iterable[Rows], windows: bool) -> None:
+def write(folder: FilePath, schema: Schema, blocks: Iterable[Rows], spacing: str | None) -> None:
     is_new = not folder.exists()
     data = folder / f"data-{uuid.uuid4().hex}"
     data.mkdir(parents=True)
@@ -59,7 +60,7 @@ def write(folder: FilePath, schema: Schema, blocks: Iterable[Rows], windows: boo
     try:
         n_rows, stored = _write_rows(data, schema, blocks)
         manifest = {"format": FORMAT, "version": VERSION, "data": data.name, "rows": n_rows}
-        manifest |= {"stored": stored, "windows": windows, "encoding": schema.to_json()}
+        manifest |= {"stored": stored, "spacing": spacing, "encoding": schema.to_json()}
         with (data / MANIFEST).open("w", encoding="utf-8") as file:
             json.dump(manifest, file, indent=1)
             _sync(file)
@@ -175,7 +176,7 @@ def _open(folder: FilePath, manifest: Mapping[str, Any]) -> CachedTable:
     if not n_rows or any(field.path not in columns for field in schema.of_role("x")):
         raise ValueError(f"{MANIFEST} lists no rows, or not all of x")
     table = CachedTable(schema, columns, index)
-    table.folder, table.holds_windows = folder, manifest["windows"]
+    table.folder, table.spacing = folder, manifest["spacing"]
     return table
 
 

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from tffeed.encode.scalars import plain_scalar
-from tffeed.encode.schema import Field
+from tffeed.encode.scalars import fitted, plain_scalar
+from tffeed.encode.schema import Field, as_dtype
+from tffeed.encode.shapes import Shape, row_shape
 from tffeed.errors import DataError, listing
 from tffeed.sources.base import SAMPLE_ROWS, Source
-from tffeed.sources.cells import cell_kind
+from tffeed.sources.cells import cell_kind, is_null
 from tffeed.sources.column import Column
 from tffeed.structure import Path, describe
 
@@ -32,16 +33,25 @@ def learn_classes(
         classes = _found(name, field, sample[0], source, address, n_classes)
     count = len(classes) if classes else n_classes
     assert count is not None
-    shape = field.shape
-    if shape == (1,) or (shape == (count,) and all(map(_is_indicator, sample))):
-        shape = ()
-    elif field.columns and any(column.values.dtype == bool for column in sample):
-        raise DataError(f"{name} has {len(sample)} one-hot columns, but n_classes is {count}.")
+    kind = cell_kind(classes[0]) if classes else "number"
+    if not is_null(field.ignore) and cell_kind(field.ignore) != kind:
+        field = replace(field, ignore=None)  # It is meant for another key, and could match nothing.
+    if field.label_dtype and fitted(count - 1, "number", as_dtype(field.label_dtype)) is None:
+        raise ValueError(
+            f"The ids of {name} do not fit dtype={field.label_dtype}. Pass a wider one."
+        )
+    names = tuple(map(str, classes or ()))
+    if field.columns and set(field.columns) == set(names) and field.columns != names:
+        raise DataError(
+            f"The one-hot columns of {name} are {listing(field.columns)}, but classes has them in "
+            "another order. Put them in the same one."
+        )
+    shape = _id_shape(name, field, count, sample)
     if classes and all(type(value) is int and value == id for id, value in enumerate(classes)):
         classes = None
     return replace(
         field,
-        kind=cell_kind(classes[0]) if classes else "number",
+        kind=kind,
         dtype=np.min_scalar_type(-count).name,
         shape=shape,
         n_classes=count,
@@ -91,10 +101,20 @@ def _found(
     return _checked(name, values, n_classes)
 
 
-def _is_indicator(column: Column) -> bool:
-    """Whether the values look like one-hot or soft rows, and not like a sequence of ids."""
-    if column.kind != "number":
-        return False
-    head = column.take(slice(0, SAMPLE_ROWS))
-    values = head.values.data if head.sparse else head.values[~head.gaps()]
-    return bool(((values >= 0) & (values <= 1)).all())
+def _id_shape(name: str, field: Field, count: int, sample: list[Column]) -> Shape:
+    """The label's own shape for a sequence or mask of ids; none for one id or a one-hot row."""
+    heads = [column.take(slice(0, SAMPLE_ROWS)).rectangular() for column in sample]
+    shape = field.shape
+    if any(head.kind != "number" for head in heads):
+        return () if shape == (1,) else shape
+    values = np.concatenate([h.values.data if h.sparse else h.values[~h.gaps()] for h in heads])
+    values = values[values != field.ignore]
+    indicators = ((values >= 0) & (values <= 1)).all()
+    if field.ragged:  # One pad_value for everything does not turn one-hot rows into sequences.
+        one_hot = indicators and row_shape(heads[0]) == (count,)
+        return () if one_hot and count > 2 and (heads[0].values.sum(axis=1) == 1).all() else shape
+    if shape == (1,) or (shape == (count,) and indicators):
+        return ()
+    if len(shape) == 1 and values.dtype == bool and (count > 2 or field.columns):
+        raise DataError(f"{name} has {shape[0]} one-hot columns, but n_classes is {count}.")
+    return shape

@@ -7,12 +7,12 @@ import numpy as np
 
 from tffeed.encode import labels, values
 from tffeed.encode.binding import Bindings
-from tffeed.encode.faults import Refusal
+from tffeed.encode.faults import Refusal, refuse
 from tffeed.encode.schema import Field, Schema
 from tffeed.encode.shapes import conform
 from tffeed.errors import DataError, Fault, report
 from tffeed.sources.column import Column, Positions, concat
-from tffeed.structure import Array, Path, describe
+from tffeed.structure import Array, Path, describe, of_role
 
 _SLICE_BYTES = 8 << 20  # Bounds the temporary arrays of a check.
 
@@ -73,7 +73,7 @@ class Encoder:
         """Each field's columns, checked and in shape. Any of their rows can then be cast."""
         faults: list[Fault] = []
         admitted = {path: self._admit(self.fields[path], raw, origin, faults) for path in paths}
-        if faults:
+        if faults or (faults := list(_uneven_weights(admitted, origin))):
             raise report(faults)
         return admitted
 
@@ -139,9 +139,25 @@ def _faults(
             yield _located(refusal, address, origin, rows.start)
 
 
+def _uneven_weights(admitted: Mapping[Path, list[Column]], origin: Origin) -> Iterator[Fault]:
+    """Weights that are given per position must be as long as their labels."""
+    for path in of_role(admitted, "y"):
+        given = admitted.get(("weight", *path[1:])) or admitted.get(("weight",)) or admitted[path]
+        weights, labels = given[0], admitted[path][0]
+        if weights.offsets is not None and labels.offsets is not None:
+            try:
+                wrong, problem = (
+                    weights.lengths != labels.lengths,
+                    f"another length than {describe(path)}",
+                )
+                refuse(Column(weights.lengths), wrong, problem, "Give one weight per row or label.")
+            except Refusal as refusal:
+                yield _located(refusal, ("weight",), origin, 0)
+
+
 _MEND_GAPS: dict[str | int, str] = {
     "x": "Pass fill= with a value of the column's kind (a dict gives one per column; np.nan lets "
-    "NaN through), or drop those rows.",
+    "NaN through where the dtype is a float), or drop those rows.",
     "y": labels.MEND_GAPS,
     "weight": "Give those rows a weight; 0 leaves them out of the loss.",
 }

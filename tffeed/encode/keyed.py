@@ -9,10 +9,13 @@ from tffeed.structure import Path
 
 class Keyed:
     def __init__(self, name: str, value: Any, keys: Iterable[Path], owner: str) -> None:
-        """`keys` holds, for each thing that the option could apply to, the names that it has."""
+        """`keys` holds, for each thing that the option could apply to, its names, then its role."""
+        value = value.to_dict() if hasattr(value, "to_dict") else value  # frame.median(), say.
         self.by_key = isinstance(value, Mapping)
         self._value = {str(key): item for key, item in value.items()} if self.by_key else value
+        keys = list(keys)
         known = dict.fromkeys(str(key) for own in keys for key in own)
+        self._names = {str(key) for own in keys for key in own[:-1]}
         if value is not None and not known:
             raise ValueError(f"{name} needs labels. Pass y or target.")
         for key in self._value if self.by_key else ():
@@ -26,4 +29,6 @@ class Keyed:
         """The value for the first of these names that has one."""
         if not self.by_key:
             return self._value
+        if keys[-1] in self._names:  # A column called "x" or "y" is meant, not that whole side.
+            keys = keys[:-1]
         return next((self._value[str(key)] for key in keys if str(key) in self._value), None)

@@ -73,6 +73,8 @@ def _look_up(column: Column, field: Field) -> tuple[Array, Array]:
 
 def positions_in(keys: Array, values: Array) -> Array:
     """Where each value stands in `keys`, or -1."""
+    if values.dtype.kind == "f" == keys.dtype.kind:
+        keys = keys.astype(values.dtype)  # 0.1 is another number in float32.
     order = np.argsort(keys)
     at = order[np.searchsorted(keys[order], values).clip(max=len(keys) - 1)]
     return np.where(keys[at] == values, at, -1)
@@ -94,7 +96,7 @@ def _from_one_hot(column: Column, field: Field) -> Array:
     values, gaps = column.values, column.gaps()
     if field.ignore == field.ignore:
         refuse(column, gaps, "a missing label", MEND_GAPS)
-    ignored = gaps.any(axis=1)
+    ignored = gaps.any(axis=1) | (values == field.ignore).all(axis=1)
     wrong = ~ignored & ((np.count_nonzero(values, axis=1) != 1) | ((values == 1).sum(axis=1) != 1))
     if wrong.any():
         row = int(wrong.argmax())

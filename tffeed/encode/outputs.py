@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from tffeed.encode.labels import positions_in, require_whole
-from tffeed.encode.schema import Field
+from tffeed.encode.schema import Field, as_dtype
 from tffeed.encode.shapes import Shape, row_shape
 from tffeed.encode.values import Dtype, with_word
 from tffeed.errors import DataError
@@ -87,7 +87,7 @@ class Outputs:
                 weight_path = ("weight", *path[1:])
                 given = columns.get(weight_path, columns.get(("weight",)))
                 if given is not None and given.offsets is not None:
-                    given = _weights_by_position(given, columns[path], path, batch_size)
+                    given, _ = _padded(given, 0, batch_size)
                 column, weight = self._label(field, column, real, given, pad)
                 if weight is not None:
                     weights[weight_path] = weight
@@ -117,6 +117,8 @@ class Outputs:
                 if self._one_hot
                 else labels.astype(np.int64)
             )
+        if field.label_dtype:
+            labels = labels.astype(as_dtype(field.label_dtype))
         finished = Column(labels, None, column.words, offsets)
         if not self._weighted:
             return finished, None
@@ -195,15 +197,6 @@ def _padded(column: Column, pad: object, batch_size: int) -> tuple[Column, Array
     positions, real = ranges(offsets[:-1], lengths), np.zeros(len(values), bool)
     values[positions], real[positions] = column.values, True
     return Column(values, None, words, offsets), real
-
-
-def _weights_by_position(weights: Column, labels: Column, path: Path, batch_size: int) -> Column:
-    if labels.offsets is None or not np.array_equal(weights.lengths, labels.lengths):
-        raise DataError(
-            f"The rows of sample_weight are not as long as those of {describe(path)}. "
-            "Give one weight per row, or one per label."
-        )
-    return _padded(weights, 0, batch_size)[0]
 
 
 def _no_rows(field: Field) -> Column:

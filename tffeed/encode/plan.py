@@ -88,6 +88,8 @@ class _Planner:
         columns = [_typical(self.sample[at]) for at in binding.addresses]
         asked = [self._asked_dtype(role, *each) for each in zip(keys, columns, strict=True)]
         kind = "text" if asked[0] is TEXT else columns[0].kind
+        if role == "y" and binding.matrix:
+            self._refuse_options_by_column(path, keys)
         classes = self.classes.get(keys[0]) if role == "y" else None
         n_classes = self.n_classes.get(keys[0]) if role == "y" else None
         ignore = plain_scalar(self.ignore.get(keys[0])) if role == "y" else None
@@ -110,6 +112,7 @@ class _Planner:
         )
         if classes is not None or (n_classes or 0) > 1:
             sample = [self.sample[at] for at in binding.addresses]
+            field = replace(field, label_dtype=None if asked[0] is None else dtype.name)
             return learn_classes(field, n_classes, classes, sample, self.source, address)
 
         fills = [self.fill.get(own) if role == "x" else None for own in keys]
@@ -123,16 +126,29 @@ class _Planner:
             dtype = FLOAT32
         if role == "x":
             fills = [_fill(self.fill, own, kind, dtype) for own in keys]
+        elif ignore is not None and is_float(dtype):
+            field = replace(field, ignore=float(dtype.type(ignore)))  # As it is after the cast.
+        # Labels are cast for regression on request, and a series of floats is a measurement.
+        whole = binding.matrix or (kind == "number" and columns[0].values.dtype.kind in "iu")
+        checked = role == "x" or (role == "y" and n_classes is None and whole)
         return replace(
             field,
             dtype=dtype.name,
             fills=tuple(fitted(fill, kind, dtype) for fill in fills),
             exact=tuple(
-                role == "x" and own is None and _may_be_ids(column)
+                checked and own is None and _may_be_ids(column)
                 for own, column in zip(asked, columns, strict=True)
             ),
             pad=self._pad(field, keys[0], dtype) if field.ragged else None,
         )
+
+    def _refuse_options_by_column(self, path: Path, keys: list[Path]) -> None:
+        for option in (self.n_classes, self.classes, self.ignore):
+            if any(option.get(own) is not option.get(own[1:]) for own in keys):
+                raise ValueError(
+                    f"{describe(path)} is a frame, which is one label, so its columns cannot have "
+                    "options of their own. Pass dict(frame), or a list of names as target."
+                )
 
     def _asked_dtype(self, role: str | int, keys: Path, column: Column) -> Dtype | None:
         applies = role == "x" or (role == "y" and self.dtype.by_key)
@@ -166,7 +182,9 @@ class _Planner:
 
     def _varies(self, path: Path, address: Path) -> bool:
         if path[0] == "weight":
-            return any(field.ragged for at, field in self.planned.items() if at[0] == "y")
+            labels = [f for at, f in self.planned.items() if at[: len(path)] == ("y", *path[1:])]
+            one_each = row_shape(self.sample[address].rectangular()) == (1,)
+            return any(field.ragged for field in labels) and not one_each
         if self.pad.get(self.keys[path][0]) is None:
             return False
         if self.pad.by_key or address in self.uneven:

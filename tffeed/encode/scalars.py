@@ -1,6 +1,7 @@
 """Single values from the options (fill, pad_value, ignore_label, classes), as plain Python."""
 
 import math
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,8 @@ def plain_scalar(value: Any) -> Any:
     """JSON-safe and comparable: NumPy scalars unwrapped, and every kind of null as NaN."""
     if value is not None and is_null(value):
         return math.nan
+    if isinstance(value, Decimal):
+        return float(value)
     return value.item() if isinstance(value, np.generic) and cell_kind(value) != "time" else value
 
 

@@ -26,6 +26,7 @@ class Field:
         exact: Per column, whether whole numbers must survive the cast to a float.
         origin: The column of x that `target` took this label from.
         classes: The class values, unless they are 0..n_classes-1.
+        label_dtype: What `dtype` asked for as the dtype of finished class labels.
     """
 
     path: Path
@@ -40,6 +41,7 @@ class Field:
     n_classes: int | None = None
     classes: tuple[Any, ...] | None = None
     ignore: Any = None
+    label_dtype: str | None = None
 
     @cached_property
     def numpy_dtype(self) -> np.dtype[Any]:

@@ -24,7 +24,8 @@ def conform(column: Column, kind: str, shape: Shape) -> Column:
     found = row_shape(column)
     if column.kind == kind and found == shape:
         return column
-    if not found and column.gaps().all():  # Nothing but gaps shows no type or shape.
+    fits = column.kind == kind and shape == (1,)
+    if not (found or fits) and column.gaps().all():  # Nothing but gaps shows no type or shape.
         return _all_missing(len(column), kind, shape)
     if column.kind != kind and 0 not in column.values.shape:
         _refuse_kind(column, ~column.gaps(), kind)

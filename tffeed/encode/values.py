@@ -94,9 +94,10 @@ def _check_numbers(column: Column, dtype: Dtype, exact: bool) -> None:
             refuse(column, (exactly < least) | (exactly > most), *overflow)
         return
     limits = np.finfo(np.float32 if dtype.name == "bfloat16" else dtype)
+    last_exact = 256 if dtype.name == "bfloat16" else 2 ** (limits.nmant + 1)
     if max(-low, high) > float(limits.max):
         refuse(column, np.isfinite(values) & (abs(values) > limits.max), *overflow)
-    if exact and max(-low, high) > 2 ** (limits.nmant + 1) and (values == np.rint(values)).all():
+    if exact and max(-low, high) > last_exact and (values == np.rint(values)).all():
         with np.errstate(invalid="ignore"):
             rounded = values.astype(dtype).astype(source) != values
         fix = (

@@ -6,6 +6,8 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn
 
+import numpy as np
+
 from tffeed.encode.encoder import join
 from tffeed.feeders.feeds import Feeds
 from tffeed.feeders.limits import check_fits, check_options
@@ -14,6 +16,7 @@ from tffeed.options import LastBatch, Mode, whole
 from tffeed.order.epochs import EpochCounter
 from tffeed.order.schedule import Cut, Shard
 from tffeed.run.feed import Batch, Block, Feed, ready
+from tffeed.structure import ROLES, flatten_roles, rebuild
 
 if TYPE_CHECKING:
     import tensorflow as tf
@@ -73,6 +76,8 @@ class Batching:
         paths = list(outputs.fields)
         row_bytes = max(recipe.item_bytes(paths), sum(slot.row_bytes for slot in outputs.slots))
         check_fits(self.n_samples or 0, row_bytes, "Use batches() to go through it.")
+        if hooks and not any(slot.padded for slot in outputs.slots):
+            return _joined(list(numpy_batches(feed, hooks)))
         parts, count = [], 0
         batch_bytes = (recipe.batch_size or 1) * row_bytes
         with closing(
@@ -105,9 +110,11 @@ class Batching:
         from tffeed.tf.dataset import make_dataset
         from tffeed.tf.estimator import MODES, features_and_labels
 
-        def build(feeds: Feeds, mode: Mode) -> Any:
+        def build(feeds: Feeds, mode: Mode, last_batch: LastBatch | None = None) -> Any:
             passes = epochs if mode == "train" else 1
-            feed, hooks = self._feed(feeds, mode, passes, weigh=weight_column is not None)
+            feed, hooks = self._feed(
+                feeds, mode, passes, None, last_batch, weigh=weight_column is not None
+            )
             if weight_column is None and any(slot.path[0] == "weight" for slot in feed.slots):
                 raise ValueError(
                     "These batches carry weights, which an Estimator takes as a feature. Pass "
@@ -126,7 +133,7 @@ class Batching:
 
         # Fail now, and let NumPy hooks show their shapes while eager execution is still on.
         for mode in ("train", "eval"):
-            build(self._feeds, mode)
+            build(self._feeds, mode, "pad" if self._recipe.options.last_batch == "pad" else "keep")
         return input_fn
 
     def callback(self) -> Any:
@@ -217,6 +224,13 @@ def numpy_batches(feed: Feed, hooks: "Hooks | None") -> Generator[Batch, None, N
 
         return hooked_batches(feed, hooks)
     return _plain_batches(feed)
+
+
+def _joined(batches: list[Batch]) -> Batch:
+    parts = [flatten_roles(*batch[:3]) for batch in batches]
+    leaves = {path: np.concatenate([part[path] for part in parts]) for path in parts[0]}
+    x, y, weight = (rebuild(leaves, role) for role in ROLES)
+    return Batch(x, y, weight, np.concatenate([batch.index for batch in batches]), 0, 0, 0)
 
 
 def _plain_batches(feed: Feed) -> Generator[Batch, None, None]:

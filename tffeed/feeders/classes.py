@@ -33,6 +33,8 @@ def class_weights(recipe: Recipe) -> dict[Path, ClassWeights]:
     if [field.path for field in labels] == [("y",)] and not _is_by_key(option):
         option = {"y": option}
     keyed = Keyed("class_weight", option, [field.keys for field in labels], "y")
+    if not keyed.by_key:  # One setting for all outputs means those that have classes.
+        labels = [field for field in labels if field.n_classes] or labels
     wanted = {field.path: keyed.get(field.keys) for field in labels}
     return {
         field.path: _balanced(recipe, field) if own == "balanced" else _listed(field, own)

@@ -107,10 +107,8 @@ class Feeds:
 
             first, step = start or (self.counter.next if training else 0, 0)
             if training and not (start or look):
-                resumable = schedule and not recipe.data.is_one_shot
-                first, step = self.counter.claim(
-                    epochs, schedule.steps if schedule and resumable else None
-                )
+                steps = schedule.steps if schedule else None
+                first, step = self.counter.claim(epochs, steps, recipe.data.is_one_shot)
             numbers = count(first) if epochs is None else range(first, first + epochs)
             yield from run(make, epochs=numbers, step=step, look=look)
 
@@ -120,8 +118,9 @@ class Feeds:
                 return None if recipe.data.is_one_shot else ENDLESS
             return epochs * left.steps - (start[1] if start else 0) if left else None
 
-        left = self._left(policy)
-        all_full = left.all_full if left else policy != "keep"
+        all_full = policy != "keep" or (
+            schedule and schedule.all_full and not recipe.data.is_one_shot
+        )
         return Feed(
             outputs.slots,
             recipe.batch_size if all_full else None,

@@ -9,25 +9,27 @@ import numpy as np
 
 from tffeed.encode.binding import addresses_of, find_one
 from tffeed.encode.tables import EncodedTable
+from tffeed.encode.values import is_float
 from tffeed.errors import DataError
 from tffeed.feeders.classes import class_of_each_item, factorize, labels_of
 from tffeed.feeders.recipe import Recipe
 from tffeed.options import RandomState, draw_seed, whole
-from tffeed.order.segments import Items, as_array
+from tffeed.order.segments import as_array
 from tffeed.order.splits import deal, overlapping
 from tffeed.order.views import View, is_ascending
 from tffeed.sources.base import ChunkedSource
 from tffeed.sources.column import Column, concat
-from tffeed.sources.leaves import is_dask, to_column
-from tffeed.structure import Array, describe
+from tffeed.sources.leaves import check_aligned, is_a, is_dask, to_column
+from tffeed.structure import Array, describe, flatten_roles
 
 
-def subset(view: View, rows: Any) -> View:
-    n = len(view)
+def subset(recipe: Recipe, rows: Any) -> View:
+    view, n = recipe.view, len(recipe.view)
     picks = np.arange(*rows.indices(n)) if isinstance(rows, slice) else np.asarray(rows)
     if picks.dtype == bool:
         if picks.shape != (n,):
             raise ValueError(f"A mask needs one value for each of the {n} rows, not {picks.shape}.")
+        _check_index(recipe, rows, "the mask", view.first_rows())
         picks = np.flatnonzero(picks)
     if not picks.size:
         raise DataError("The subset is empty. Choose at least one row.")
@@ -45,7 +47,16 @@ class Splitter:
         self, recipe: Recipe, stratify: Any, groups: Any, ordered: bool, random_state: RandomState
     ) -> None:
         view = self._view = recipe.view
-        if getattr(recipe.data.source, "holds_windows", False):
+        stratify = bool(stratify) if isinstance(stratify, np.bool_ | None) else stratify
+        positions, rows = getattr(recipe.data.table, "positions", None), view.first_rows()
+        rows = rows if positions is None else positions[rows]
+        # A row that a subset repeats must not end up in two parts.
+        repeats = not (is_ascending(rows) or is_ascending(np.sort(rows)))
+        if repeats and ordered:
+            raise ValueError(
+                "This subset repeats rows, so a cut in time could put one in two parts."
+            )
+        if view.spacing == "overlapping":
             raise ValueError(
                 "This cache holds windows, which overlap, so its parts would share rows. "
                 "Split before caching, or cache before calling windows()."
@@ -65,10 +76,12 @@ class Splitter:
         if view.window and groups is None and len(view.window.group_starts) > 1:
             starts = as_array(view.starts)
             self._groups = np.searchsorted(view.window.group_starts, starts, side="right") - 1
+        if repeats and groups is None:
+            self._groups = factorize(Column(rows))
         self._strata = None
         if stratify is True or (isinstance(stratify, str | int) and stratify is not False):
             self._strata = class_of_each_item(recipe, "stratify", stratify).astype(np.int32) + 1
-        elif stratify is not False and stratify is not None:
+        elif stratify is not False:
             self._strata = codes(recipe, stratify, "stratify")
 
     def split(self, fractions: Sequence[float]) -> list[View]:
@@ -94,11 +107,7 @@ class Splitter:
 
     def _deal(self, fractions: Sequence[float]) -> Array:
         seed = None if self._ordered else self._seed
-        # A row that a subset repeats must not end up in two parts.
-        groups, starts = self._groups, self._view.starts
-        if groups is None and seed is not None and _repeats(starts):
-            groups = factorize(Column(starts))
-        parts = deal(len(self._view), fractions, seed, self._strata, groups)
+        parts = deal(len(self._view), fractions, seed, self._strata, self._groups)
         self._require_rows(np.bincount(parts, minlength=len(fractions)))
         return parts
 
@@ -114,9 +123,9 @@ class Splitter:
             parts[at] = parts[at][~touching]
         self._require_rows([len(part) for part in parts])
         if self._groups is not None:
-            view = replace(view, gaps=view.gaps or "between groups")
+            view = replace(view, spacing=view.spacing or "holes between groups")
         elif not self._ordered:
-            view = replace(view, gaps="anywhere")
+            view = replace(view, spacing="holes")
         return [view.subset(part) for part in parts]
 
     def _require_rows(self, sizes: Any) -> None:
@@ -126,20 +135,16 @@ class Splitter:
             )
 
 
-def _repeats(rows: Items) -> bool:
-    return not (isinstance(rows, range) or is_ascending(rows) or is_ascending(np.sort(rows)))
-
-
 def windows(recipe: Recipe, length: int, horizon: Any, stride: int, groups: Any) -> View:
     view = recipe.view
-    if view.window:
+    if view.window or view.spacing == "overlapping":
         raise ValueError("This feeder holds windows already. Call windows() on its parent.")
-    if view.gaps == "anywhere" or (view.gaps and groups is None):
+    if view.spacing == "holes" or (view.spacing and groups is None):
         raise ValueError(
             "The split left holes between this part's rows, and a window would hide them. "
             + (
                 "Split with ordered=True or by groups."
-                if view.gaps == "anywhere"
+                if view.spacing == "holes"
                 else "Pass its groups."
             )
         )
@@ -169,7 +174,10 @@ def codes(recipe: Recipe, values: Any, option: str) -> Array:
     else:
         column = to_column(values.compute() if is_dask(values) else values)
         if len(column) == n_rows != len(view):
+            _check_index(recipe, values, option, slice(None))
             column = column.take(view.first_rows())
+        elif len(column) == len(view):
+            _check_index(recipe, values, option, view.first_rows())
     column = column.rectangular()
     if column.values.shape not in ((len(view),), (len(view), 1)) or column.kind == "mixed":
         raise DataError(
@@ -181,6 +189,14 @@ def codes(recipe: Recipe, values: Any, option: str) -> Array:
         row = view.first_rows()[gaps.argmax()]
         raise DataError(f"{option} has a missing value in row {row}. Fill it, or drop the row.")
     return factorize(column)
+
+
+def _check_index(recipe: Recipe, values: Any, name: str, rows: Any) -> None:
+    """A series that stands beside a frame's rows must have their index."""
+    if is_a(values, "pandas", "Series"):
+        for path, leaf in flatten_roles(recipe.options.x, recipe.options.y).items():
+            if is_a(leaf, "pandas", "DataFrame", "Series"):
+                check_aligned({path: leaf.index[rows].to_frame(), (name,): values})
 
 
 def _named_column(recipe: Recipe, name: Any, option: str) -> Column:
@@ -200,12 +216,10 @@ def _named_column(recipe: Recipe, name: Any, option: str) -> Column:
 def _cached_column(table: EncodedTable, name: Any, option: str) -> Column:
     for path, field in table.fields.items():
         if str(name) in (field.columns or map(str, field.keys[:1])):
-            column = table.columns[path]
-            return (
-                Column(column.values[:, field.columns.index(str(name))])
-                if field.columns
-                else column
-            )
+            column, at = table.columns[path], field.columns.index(str(name)) if field.columns else 0
+            if field.fills[at] is not None or (is_float(field.numpy_dtype) and not field.exact[at]):
+                break  # Filling or rounding may have merged its values.
+            return Column(column.values[:, at]) if field.columns else column
     raise DataError(
-        f"{option} names {name!r}, but a cache holds only the fed columns. Pass the values."
+        f"{option} names {name!r}, which the cache does not hold unchanged. Pass the values."
     )

@@ -53,7 +53,7 @@ class Feeder(Looking):
     def subset(self, rows: Any) -> Self:
         """Some of this feeder's rows, by position or by a boolean mask."""
         check_table(self._recipe, "subset")
-        return self._part(parts.subset(self._recipe.view, rows))
+        return self._part(parts.subset(self._recipe, rows))
 
     def split(
         self,

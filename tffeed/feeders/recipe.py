@@ -41,7 +41,10 @@ class Recipe:
 
     @cached_property
     def view(self) -> View:
-        return View(range(self.data.table.n_rows)) if self.part is None else self.part
+        if self.part is not None:
+            return self.part
+        table = self.data.table
+        return View(range(table.n_rows), spacing=getattr(table, "spacing", None))
 
     @property
     def n_items(self) -> int | None:

@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 
 from tffeed.encode import cache
-from tffeed.encode.binding import split_weights
+from tffeed.encode.binding import IfPresent, split_weights
 from tffeed.encode.schema import Schema
+from tffeed.encode.tables import EncodedTable
 from tffeed.errors import DataError
 from tffeed.feeders import parts
 from tffeed.feeders.data import Data, Kind, amended, open_source
@@ -23,7 +24,7 @@ from tffeed.options import ENCODING_OPTIONS, Options, StreamOptions
 from tffeed.run.tap import Tap
 from tffeed.sources.leaves import n_rows
 from tffeed.sources.stored import StoredSource
-from tffeed.structure import flatten_roles
+from tffeed.structure import flatten_roles, rebuild
 
 _DATA_OPTIONS = {"x", "y", "sample_weight", "encoding"}
 _STREAM_OPTIONS = {"chunked", "n_samples"}
@@ -45,8 +46,12 @@ def with_options(recipe: Recipe, kind: Kind, changes: Mapping[str, Any]) -> Reci
     if isinstance(data.source, Tap) and data.source.stream.chunked:
         given["chunked"] = True  # Its items stay chunks when batch_size is no longer None.
     options = _parse(kind, given | dict(changes))
+    options.unfed = (
+        *recipe.options.unfed,
+        *split_weights(recipe.options.sample_weight)[1].values(),
+    )
     source, schema = data.source, data.inherited
-    if isinstance(source, cache.CachedTable):
+    if isinstance(source, EncodedTable):
         return replace(
             recipe, data=_cached_data(source, data.schema, options, changes), options=options
         )
@@ -60,7 +65,7 @@ def with_options(recipe: Recipe, kind: Kind, changes: Mapping[str, Any]) -> Reci
     if "encoding" in changes:
         schema = None if options.encoding is None else Schema.from_json(options.encoding)
     if source is not data.source or changes.keys() & (ENCODING_OPTIONS | _DATA_OPTIONS):
-        data = Data(source, options, schema and amended(schema, changes))
+        data = Data(source.for_other_columns(), options, schema and amended(schema, changes))
     recipe = replace(recipe, data=data, options=options)
     window = recipe.part.window if recipe.part is not None else None
     if window and (window.horizon is None) == any(path[0] == "y" for path in data.fields):
@@ -72,9 +77,9 @@ def with_options(recipe: Recipe, kind: Kind, changes: Mapping[str, Any]) -> Reci
 
 def with_data(recipe: Recipe, kind: Kind, x: Any, y: Any, sample_weight: Any) -> Recipe:
     given = _handed_down(recipe)
-    weight_data, weight_names = split_weights(recipe.options.sample_weight)
-    if sample_weight is None and y is None and weight_names and not weight_data:
-        sample_weight = recipe.options.sample_weight
+    if sample_weight is None:
+        names = split_weights(recipe.options.sample_weight)[1]
+        sample_weight = rebuild({path: IfPresent(name) for path, name in names.items()}, "weight")
     if kind == "stream" and getattr(recipe.options, "chunked", False):
         given["chunked"] = True
     if kind == "stream" and recipe.data.is_stream and recipe.batch_size is None:
@@ -101,12 +106,12 @@ def cached(recipe: Recipe, path: str | os.PathLike[str] | None, overwrite: bool)
     if recipe.windowing:  # Each window is stored as one row, no longer made of a frame's columns.
         fields = tuple(replace(f, columns=None, fills=f.fills[:1], exact=(False,)) for f in fields)
     schema = replace(recipe.data.schema, fields=fields)
+    spacing = None if recipe.data.is_stream else recipe.view.spacing
+    spacing = "overlapping" if recipe.windowing else spacing
     folder = FilePath(tempfile.mkdtemp(prefix="tffeed-") if path is None else path).absolute()
     try:
         cache.check_destination(folder, overwrite)
-        cache.write(
-            folder, schema, recipe.scan(list(recipe.fields), "Caching"), bool(recipe.windowing)
-        )
+        cache.write(folder, schema, recipe.scan(list(recipe.fields), "Caching"), spacing)
         table = cache.read(folder)
     except BaseException:
         if path is None:
@@ -115,10 +120,7 @@ def cached(recipe: Recipe, path: str | os.PathLike[str] | None, overwrite: bool)
     if path is None:
         weakref.finalize(table, _remove, folder, os.getpid())
     options = Options.parse(_handed_down(recipe) | {"x": table})
-    part = None
-    if recipe.part is not None and recipe.part.gaps and not recipe.windowing:
-        part = replace(recipe.part, starts=range(table.n_rows))
-    return Recipe(Data(table, options), options, part, recipe.shard)
+    return Recipe(Data(table, options), options, shard=recipe.shard)
 
 
 def loaded(path: str | os.PathLike[str], given: Mapping[str, Any]) -> Recipe:
@@ -147,7 +149,7 @@ def _handed_down(recipe: Recipe) -> dict[str, Any]:
 
 
 def _cached_data(
-    table: cache.CachedTable, schema: Schema, options: Options, changes: Mapping[str, Any]
+    table: EncodedTable, schema: Schema, options: Options, changes: Mapping[str, Any]
 ) -> Data:
     if fixed := [name for name in (*_DATA_OPTIONS, "fill") if changes.get(name) is not None]:
         raise ValueError(f"{fixed[0]} cannot be set on a cache. Set it before calling cache().")

@@ -83,7 +83,10 @@ def plot_samples(
         captions = [_caption(p, sample, known.get(p), predicted.get(p)) for p in paths]
         title = "\n".join(text for text, _ in captions) or f"row {sample.row}"
         missed = any(miss for _, miss in captions)
-        axes[0].set_title(title, fontsize=9, color=_MISS if missed else "black", parse_math=False)
+        side: Any = "left" if axes[0].texts else "center"
+        axes[0].set_title(
+            title, loc=side, fontsize=9, color=_MISS if missed else "black", parse_math=False
+        )
     return figure
 
 
@@ -95,14 +98,14 @@ def _figure(size: tuple[float, float]) -> "Figure":
             "plot_samples needs matplotlib: install tffeed's extra `plot`."
         ) from error
 
-    class ShownInNotebooks(Figure):
+    class SampleFigure(Figure):
         """Not made by pyplot, which would keep it alive and show it twice."""
 
         def _repr_png_(self) -> bytes:
             self.savefig(png := BytesIO(), format="png", dpi=80)
             return png.getvalue()
 
-    return ShownInNotebooks(size, layout="constrained")
+    return SampleFigure(size, layout="constrained")
 
 
 def _is_image(values: Array) -> bool:
@@ -128,6 +131,7 @@ def _draw_mask(
     axis: Any, ids: Array, field: Field | None, weight: Array | None, title: str
 ) -> None:
     ids = ids[..., 0] if ids.ndim == 3 and ids.shape[2] == 1 else ids
+    ids = ids.argmax(axis=2) if ids.ndim == 3 and ids.shape[2] > 4 else ids
     if ids.ndim == 3:
         _draw_image(axis, ids)
     else:
@@ -173,6 +177,9 @@ def _caption(path: Path, sample: Sample, field: Field | None, predicted: Any) ->
     if truth is None:
         return _short(f"{prefix}predicted {_words(predicted)}"), False
     ids = _ids(truth, field)
+    if field and field.n_classes and ids.dtype.kind == "f" and (ids % 1 == 0).all():
+        ids = ids.astype(int)  # As an output_map may leave them for a sigmoid head.
+    ids = ids.reshape(()) if field and not field.shape and ids.size == 1 else ids
     named = field is not None and bool(field.n_classes) and ids.dtype.kind in "iu"
     if field and named and ids.size and 0 <= ids.min() <= ids.max() < len(field.class_array):
         truth = np.asarray(field.class_array[ids])

@@ -40,8 +40,8 @@ class View:
 
     starts: Items
     window: Window | None = None
-    # What a split left between neighbouring items: gaps anywhere, or only between groups.
-    gaps: Literal["anywhere", "between groups"] | None = None
+    # Neighbouring items that are not neighbours in the data, after a split or as cached windows.
+    spacing: Literal["holes", "holes between groups", "overlapping"] | None = None
 
     def __len__(self) -> int:
         return len(self.starts)

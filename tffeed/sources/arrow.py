@@ -23,6 +23,8 @@ def from_arrow(array: Any) -> Column:
     if types.is_dictionary(kind):
         codes = array.indices.cast(pa.int32()).fill_null(-1).to_numpy()
         categories = array.dictionary.drop_null().to_pylist()
+        if not kind.ordered:  # Its order is only that of first appearance.
+            categories.sort()
         return decoded(codes, from_arrow(array.dictionary), categories)
     missing = array.is_null().to_numpy(zero_copy_only=False) if array.null_count else None
     if isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType):

@@ -32,6 +32,10 @@ class Source(ABC):
     def sample(self, addresses: Sequence[Path], labels: Collection[Path]) -> dict[Path, Column]:
         """Rows that show each column's type and shape. `tally` may be asked about `labels`."""
 
+    def for_other_columns(self) -> "Source":
+        """The source for a feeder that may read other columns of the same data."""
+        return self
+
     @abstractmethod
     def tally(self, address: Path) -> Mapping[Any, int] | None:
         """How often each value of a label occurs, or None if the source cannot tell."""

@@ -113,8 +113,11 @@ def _numbers(cells: Sequence[Any], types: set[type], has_nulls: bool) -> Column:
     if inexact and (abs(values) >= _EXACT_IN_FLOAT64).any():
         # Ids beside a NaN or a 1.0, or as decimals: float64 has just rounded them.
         present, absent = _present(cells, "number")
-        if all(abs(cell) < 2**63 and cell == int(cell) for cell in present):
-            return _spread(np.array(list(map(int, present)), np.int64), absent)
+        if all(-(2**63) <= cell < 2**64 and cell == int(cell) for cell in present):
+            whole = list(map(int, present))
+            if min(whole) < 0 and max(whole) >= 2**63:
+                raise OverflowError
+            return _spread(np.array(whole, np.int64 if max(whole) < 2**63 else np.uint64), absent)
     return Column(values)
 
 

@@ -1,5 +1,6 @@
 """dask arrays, frames and series, cut to common chunks. Nothing is computed until it is needed."""
 
+import copy
 import math
 import threading
 from collections import Counter
@@ -80,6 +81,12 @@ class DaskSource(ChunkedSource):
                 self._surveyed.update(new)
         return {address: self._heads[address] for address in addresses}
 
+    def for_other_columns(self) -> "DaskSource":
+        """With what has been counted so far, but free to choose its chunks anew."""
+        other = copy.copy(self)
+        other._edges, other._graphs, other._surveyed = None, {}, set()
+        return other
+
     def tally(self, address: Path) -> Counter[Any]:
         if address not in self._tallies:
             self._tallies[address] = super().tally(address)
@@ -124,10 +131,12 @@ class DaskSource(ChunkedSource):
         pieces = []
         for path in paths:
             offsets = self._offsets[path]
-            for at in range(offsets.searchsorted(start, "right") - 1, offsets.searchsorted(stop)):
+            # An empty partition goes with the chunk after it, so that its length is checked too.
+            low = min(offsets.searchsorted(start), offsets.searchsorted(start, "right") - 1)
+            high = len(offsets) - 1 if stop == offsets[-1] else offsets.searchsorted(stop)
+            for at in range(low, high):
                 first, end = offsets[at : at + 2].tolist()
-                if end > first:
-                    pieces.append(Piece(path, at, end - first, max(start - first, 0), stop - first))
+                pieces.append(Piece(path, at, end - first, max(start - first, 0), stop - first))
         return pieces
 
     def _survey(self, addresses: list[Path], labels: Collection[Path]) -> None:
@@ -306,7 +315,8 @@ def _read_chunk(
             )
         whole = piece.start == 0 and piece.stop >= length
         part = partition if whole else cut(partition, piece.start, piece.stop)
-        parts.setdefault(piece.path, []).append(part)
+        if length:
+            parts.setdefault(piece.path, []).append(part)
     leaves = {path: _joined(own) for path, own in parts.items()} | local
     check_aligned(leaves, start)
     return work(read_columns(leaves, addresses), start)

@@ -58,6 +58,12 @@ class Graph:
                 self._tasks |= convert_legacy_graph(dict(lowered.__dask_graph__()))
                 self.keys.append(list(dask.core.flatten(lowered.__dask_keys__())))
         self._shared: set[Key] = set()
+        if any(str(key).startswith(("zpartd-", "shuffle-barrier-")) for key in self._tasks):
+            raise ValueError(
+                "This dask collection holds a disk or peer-to-peer shuffle, which gives its rows in "
+                "another order each time, so x and y could not be paired. Pass the frame instead of "
+                'arrays made from it, build it with the shuffle method "tasks", or write it out.'
+            )
 
     def find_shared(self, needs: Sequence[Iterable[Key]]) -> None:
         """Mark the tasks that many of these groups of keys depend on."""
@@ -110,7 +116,12 @@ class Graph:
                 future.release()
 
     def _keep_shared(self, client: Any) -> None:
-        keys = [key for key in self._shared if (_name(client), key) not in self._kept]
+        held = {key: self._kept.get((_name(client), key)) for key in self._shared}
+        for key, result in held.items():
+            if getattr(result, "status", None) in ("error", "cancelled"):
+                client.cancel(result, force=True)  # Or the scheduler would repeat its error.
+                held[key] = None
+        keys = [key for key, result in held.items() if result is None]
         if not keys:
             return
         graph = {key: self._tasks[key] for key in self._ancestry(keys, ())}
@@ -125,8 +136,8 @@ class Graph:
                 if size > _MOST_KEPT_BYTES:
                     raise ValueError(
                         "The partitions of this dask collection all depend on more than "
-                        f"{_MOST_KEPT_BYTES >> 30} GiB of shared work (set_index, a merge or a "
-                        "rechunk), which would be redone for each. Call .persist() on it, or write "
+                        f"{_MOST_KEPT_BYTES >> 30} GiB of shared work (set_index, a merge, or a "
+                        "split into many), which would be redone for each. Call .persist() on it, or write "
                         "it out (to_parquet, to_zarr) and feed what you read back."
                     )
 

@@ -1,6 +1,7 @@
 """A stream's items are copied on receipt, and later turned into columns."""
 
 import copy
+import pickle
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -8,10 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tffeed.errors import DataError
+from tffeed.sources.cells import cell_kind
 from tffeed.sources.column import Column
 from tffeed.sources.leaves import (
     Layout,
     check_aligned,
+    is_a,
     layout_of,
     read_columns,
     to_column,
@@ -108,5 +111,10 @@ class ChunkPacker(Packer):
 
 
 def _own_copy(leaf: Any) -> Any:
-    of_objects = isinstance(leaf, np.ndarray) and leaf.dtype == object
-    return to_column(leaf) if of_objects or isinstance(leaf, list) else copy.deepcopy(leaf)
+    if isinstance(leaf, list) or (isinstance(leaf, np.ndarray) and leaf.dtype == object):
+        return to_column(leaf)
+    shallow = is_a(leaf, "polars", "DataFrame", "Series")
+    if is_a(leaf, "pandas", "DataFrame", "Series"):
+        shallow = any(cell_kind(cell) == "list" for cell in leaf.iloc[:1].to_numpy(object).flat)
+    # Those libraries' own copies would share buffers, or cells that are lists, with the source.
+    return pickle.loads(pickle.dumps(leaf)) if shallow else copy.deepcopy(leaf)

@@ -11,15 +11,15 @@ from tffeed.errors import DataError
 from tffeed.sources.cells import cell_kind, from_cells, kind_of, plain
 from tffeed.sources.column import Column
 from tffeed.sources.items import ChunkPacker, Packer, Parcel
-from tffeed.sources.leaves import column_labels
+from tffeed.sources.leaves import column_labels, is_a
 from tffeed.sources.memory import other_keys
 from tffeed.sources.stream import ENDED, Stream
-from tffeed.structure import Array, Path, flatten
+from tffeed.structure import Array, Path, flatten, is_record
 
 
 def make_packer(stream: Stream, first: Any) -> Packer:
     values = flatten(first, ("x",)).values()
-    frames = any(column_labels(value) is not None and value.shape for value in values)
+    frames = any(column_labels(value) is not None for value in values)
     return (ChunkPacker if stream.chunked or frames else RowPacker)(stream, first)
 
 
@@ -110,13 +110,24 @@ def _kept(cell: Any) -> Any:
     return cell.copy() if isinstance(cell, np.ndarray) else cell
 
 
+def _by_name(cell: Any, names: Any, row: int) -> Any:
+    """A row of a frame, as `iterrows` gives it, in the order of the first such row."""
+    if is_a(cell, "pandas", "Series") and not cell.index.equals(names):
+        if len(cell) != len(names) or set(cell.index) != set(names):
+            raise DataError(
+                other_keys(row, [("x", n) for n in cell.index], [("x", n) for n in names])
+            )
+        cell = cell[names]
+    return _kept(cell)
+
+
 def _compile_loop(first: Any, forms: list[Numeric | None]) -> Callable[..., None]:
     """The reading loop, written out for the first item's structure.
 
     It runs once per row, where walking the structure would take longer than all the rest. Keys
     and types reach the code as variables; no text from the data is ever compiled.
     """
-    names: dict[str, Any] = {"kept": _kept}
+    names: dict[str, Any] = {"kept": _kept, "by_name": _by_name}
     steps: list[str] = []
     cells: list[str] = []
 
@@ -126,8 +137,13 @@ def _compile_loop(first: Any, forms: list[Numeric | None]) -> Callable[..., None
 
     def visit(value: Any, name: str) -> None:
         same = f"type({name}) is {constant(type(value))}"
-        if isinstance(value, tuple | Mapping):
+        if is_record(value):
+            steps.append("raise LookupError")  # The fallback takes it apart by name.
+            cells.extend(["None"] * len(flatten(value, ())))
+        elif isinstance(value, tuple | Mapping):
             parts = [f"{name}_{place}" for place in range(len(value))]
+            if isinstance(value, Mapping) and type(value) is not dict:  # It may invent keys.
+                same += f" and {name}.keys() == {constant(set(value))}"
             steps.append(f"if not ({same} and len({name}) == {len(parts)}): raise LookupError")
             if isinstance(value, Mapping):
                 name = ", ".join(f"{name}[{constant(key)}]" for key in value) + ","
@@ -143,6 +159,10 @@ def _compile_loop(first: Any, forms: list[Numeric | None]) -> Callable[..., None
             cells.append(f"{name}.tobytes() if {same} else (kept({name}),)")
         elif form:
             cells.append(f"{name} if {same} else (kept({name}),)")
+        elif is_a(value, "pandas", "Series") and value.index.dtype.kind not in "iuM":
+            cells.append(
+                f"by_name({name}, {constant(value.index)}, start + len(into) // {len(forms)})"
+            )
         elif cell_kind(value) == "list" or isinstance(value, bytearray):
             cells.append(f"kept({name})")
         else:

@@ -15,7 +15,7 @@ from tffeed.machine import cores
 from tffeed.order.schedule import Cut
 from tffeed.run.feed import ENDLESS, Batch, Block, Feed, Pass, places_of, ready
 from tffeed.sources.column import Column
-from tffeed.structure import ROLES, Array, rebuild
+from tffeed.structure import ROLES, Array, flatten_roles, rebuild
 from tffeed.tf import bridge, wire
 from tffeed.tf.bridge import Dataset
 from tffeed.tf.hooks import Hooks
@@ -178,12 +178,14 @@ def _elements(feed: Feed, hooks: Hooks | None, arrange: Arrange) -> tuple[Datase
 
 
 def _try_on_first_batch(feed: Feed, hooks: Hooks) -> None:
-    """Run the hooks once outside the graph, to see what their NumPy functions return."""
+    """Run the hooks outside the graph, to see what their NumPy functions return."""
     with closing(ready(feed.look(lambda block: block))) as blocks:
         block = next(blocks)
-        x, y, weight, *_ = next(block.batches())
+    leaves = flatten_roles(*next(block.batches())[:3])
+    # A second try with longer rows shows which axes follow the padding.
+    longer = {slot.path: leaves[slot.path].repeat(2, axis=1) for slot in feed.slots if slot.padded}
     with tf.init_scope():
-        x, y, weight = tf.nest.map_structure(
-            lambda a: a if a is None else tf.constant(a), (x, y, weight)
-        )
-        hooks.apply(x, y, weight, tf.constant(feed.stamps(block.cut)[0]))
+        for arrays in [leaves, leaves | longer] if longer else [leaves]:
+            tensors = {path: tf.constant(array) for path, array in arrays.items()}
+            x, y, weight = (rebuild(tensors, role) for role in ROLES)
+            hooks.apply(x, y, weight, tf.constant(feed.stamps(block.cut)[0]))

@@ -1,7 +1,6 @@
 """Call the user's hooks on a batch of tensors, each with the parameters that it declares."""
 
 import inspect
-import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -9,6 +8,7 @@ import tensorflow as tf
 
 from tffeed.errors import suggestion
 from tffeed.options import Options
+from tffeed.signatures import signature_of
 from tffeed.tf.lift import EXTRAS, invoke
 from tffeed.tf.wire import Tensor
 
@@ -50,20 +50,8 @@ def _functions(hook: Any) -> list[Callable[..., Any]]:
     return [] if hook is None else [hook]
 
 
-def _is_layer(hook: Any) -> bool:
-    modules = filter(None, map(sys.modules.get, ("keras", "tf_keras")))
-    return any(isinstance(hook, keras.layers.Layer) for keras in modules)
-
-
 def _parameters(hook: Any) -> Mapping[str, inspect.Parameter]:
-    try:
-        return inspect.signature(_layer_call if _is_layer(hook) else hook).parameters
-    except ValueError:  # Some built-ins have no signature.
-        return {}
-
-
-def _layer_call(x: Any, training: bool) -> None:
-    """The signature that every Keras layer is called with."""
+    return signature_of(hook).parameters
 
 
 def _positional(hook: Any) -> list[inspect.Parameter]:

@@ -1,6 +1,5 @@
 """What Keras needs beside a dataset: symbolic inputs, and a callback that keeps epochs in step."""
 
-import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -18,8 +17,7 @@ def inputs(specs: Mapping[Path, Any]) -> Any:
         wanted = "_".join(
             map(str, path[1:] if len(path) > 1 and isinstance(path[1], str) else path)
         )
-        name = re.sub(r"[^A-Za-z0-9_.-]", "_", wanted)
-        name = name if name[:1].isalnum() else f"x{name}"
+        name = wanted.replace("/", "_") or "x"  # Keras forbids the slash.
         while (name in used and name != path[-1]) or name in (own.name for own in made.values()):
             name += "_"
         dtype = "string" if spec.dtype.hasobject else spec.dtype.name
@@ -32,10 +30,15 @@ class FollowEpochs(tf.keras.callbacks.Callback):  # type: ignore[misc]
 
     def __init__(self, counter: EpochCounter) -> None:
         super().__init__()
-        self._counter = counter
+        self._counter, self._starting = counter, True
+
+    def on_train_begin(self, logs: Any = None) -> None:
+        self._starting = True
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
-        self._counter.follow(epoch, (self.params or {}).get("steps"))
+        if self._starting:
+            self._counter.follow(epoch, (self.params or {}).get("steps"))
+        self._starting = False
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         self._counter.finish(epoch)

@@ -115,18 +115,19 @@ def call_numpy(
         trials.append(Trial(settings, *specs))
         return result
 
-    trial = next((trial for trial in trials if _matches(trial, settings, inputs)), None)
-    if trial is None:
+    matching = [trial for trial in trials if _matches(trial, settings, inputs)]
+    if not matching:
         raise NeedsSample
-    specs = tf.nest.flatten(trial.outputs)
+    specs = _output_specs(matching, inputs)
 
     def run(*arrays: Any) -> list[Any]:
         leaves = tf.nest.flatten(_tuples(call(*arrays)))
-        return [_as_array(leaf, spec.dtype, name) for leaf, spec in zip(leaves, specs, strict=True)]
+        return [_as_array(leaf, spec, name) for leaf, spec in zip(leaves, specs, strict=True)]
 
     outputs = tf.numpy_function(run, inputs, [spec.dtype for spec in specs])
-    shapes = [_static_shape(spec.shape, trial, inputs) for spec in specs]
-    return tf.nest.pack_sequence_as(trial.outputs, list(map(tf.ensure_shape, outputs, shapes)))
+    for output, spec in zip(outputs, specs, strict=True):
+        output.set_shape(spec.shape)
+    return tf.nest.pack_sequence_as(matching[0].outputs, outputs)
 
 
 def _tuples(result: Any) -> Any:
@@ -145,8 +146,13 @@ def _first_tensor(array: Any, wide: bool) -> Tensor:
     )
 
 
-def _as_array(array: Any, dtype: Any, name: str) -> Any:
-    if dtype == tf.string:
+def _as_array(array: Any, spec: Any, name: str) -> Any:
+    if not spec.shape.is_compatible_with(array.shape):
+        raise ValueError(
+            f"{name} returned the shape {array.shape}, but its first batch promised {spec.shape}. "
+            "Make it return one shape."
+        )
+    if (dtype := spec.dtype) == tf.string:
         return array
     if not np.can_cast(
         array.dtype, dtype.as_numpy_dtype, "same_kind" if dtype.is_floating else "safe"
@@ -163,12 +169,16 @@ def _matches(trial: Trial, settings: Any, inputs: list[Tensor]) -> bool:
     )
 
 
-def _static_shape(seen: Any, trial: Trial, inputs: list[Tensor]) -> list[int | None]:
-    """An output axis varies if, in the trial, it was as long as an input axis that varies."""
-    varying = {
-        (axis == 0, size)
-        for spec, tensor in zip(trial.inputs, inputs, strict=True)
-        for axis, size in enumerate(spec.shape)
-        if tensor.shape.rank is None or tensor.shape[axis] is None
-    }
-    return [None if (axis == 0, size) in varying else size for axis, size in enumerate(seen)]
+def _output_specs(trials: list[Trial], inputs: list[Tensor]) -> list[Any]:
+    """An axis varies if the trials disagree on it, or if it follows a first axis that varies."""
+    open_ended = [at for at, tensor in enumerate(inputs) if tensor.shape[:1].as_list() == [None]]
+    rows = {trials[0].inputs[at].shape[0] for at in open_ended}
+    specs = []
+    for first, *others in zip(*(tf.nest.flatten(trial.outputs) for trial in trials), strict=True):
+        shape = first.shape
+        for other in others:
+            shape = shape.most_specific_compatible_shape(other.shape)
+        if shape.rank and first.shape[0] in rows:
+            shape = [None, *shape[1:]]
+        specs.append(tf.TensorSpec(shape, first.dtype))
+    return specs
