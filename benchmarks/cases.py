@@ -68,11 +68,11 @@ def small():
 
 
 def other_libraries():
-    x, y = table(20_000, 32)
+    x, y = table(10_000, 32)
     return Case(partial(DataFeeder, x, y, 10, 128), peers.optional((x, EYE[y]), 128))
 
 
-def many_classes(n=40_000, n_classes=50_000, batch_size=128):
+def many_classes(n=20_000, n_classes=50_000, batch_size=128):
     """Ready-made one-hot labels would take 8 GB, so here the peer makes them in a parallel map."""
     x, y = table(n, 32)[0], RNG.integers(0, n_classes, n)
 
@@ -97,7 +97,7 @@ def on_disk(n, batch_size=128, cached=False):
     )
 
 
-def sparse(n=100_000, width=2000, batch_size=128):
+def sparse(n=60_000, width=2000, batch_size=128):
     x = scipy.sparse.random(n, width, 0.005, "csr", "f4", RNG)
     y = RNG.integers(0, 10, n)
 

@@ -5,21 +5,18 @@ python -m benchmarks.soak [leaks | exits]
 
 import gc
 import itertools
-import signal
-import subprocess
 import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import dask.array as da
 import numpy as np
 import psutil
 
+from tests.support import leave_mid_pass
 from tffeed import make_feeder
 
-WORKER = Path(__file__).parent.parent / "tests" / "interrupted_worker.py"
 X, Y = np.ones((2000, 64)), np.arange(2000) % 10
 SOURCES = {
     "arrays": lambda: (X.copy(), Y),
@@ -67,26 +64,15 @@ def leaks():
         yield stays_flat(f"{name}: four passes at once", together, 50)
 
 
-def ends_cleanly(source, how, delay):
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen([sys.executable, WORKER, source, how], **pipes) as run:
-        run.stdout.readline()
-        if how != "exit":
-            time.sleep(delay)
-            run.send_signal(signal.SIGINT)
-        try:
-            return run.wait(20) == (0 if how == "exit" else -signal.SIGINT)
-        except subprocess.TimeoutExpired:
-            run.kill()
-            return False
-
-
-def exits(times=50):
+def exits(times=25):
     for source, how in itertools.product(SOURCES, ("exit", "interrupt")):
         with ThreadPoolExecutor(2) as pool:
             delays = np.linspace(0, 0.2, times)
-            clean = sum(pool.map(ends_cleanly, [source] * times, [how] * times, delays))
-        print(f"{source}, {how}: {clean} of {times} ended cleanly", flush=True)
+            runs = list(pool.map(leave_mid_pass, [source] * times, [how] * times, delays))
+        clean, again = sum(run[0] for run in runs), sum(run[1] > 1 for run in runs)
+        print(
+            f"{source}, {how}: {clean} of {times} clean; {again} needed another Ctrl-C", flush=True
+        )
         yield clean == times
 
 

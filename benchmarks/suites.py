@@ -26,16 +26,16 @@ def images(n, *shape, batch_size=128, usual=False):
 
 
 MAIN = [
-    Entry("32 floats, batch 32", arrays(M // 2, (32,), 32, usual=True), 2),
+    Entry("32 floats, batch 32", arrays(300_000, (32,), 32, usual=True), 2),
     Entry("16 floats, batch 128", arrays(M, (16,), 128), 2),
     Entry("64 floats, batch 512", arrays(2 * M, (64,), 512), 2),
     Entry("32 floats, batch 2048", arrays(4 * M, (32,), 2048), 2),
     Entry("28×28 images", images(200_000, 28, 28, usual=True), 1.5),
     Entry("32×32×3 images", images(150_000, 32, 32, 3), 1.5),
     Entry("224×224×3 images", images(8000, 224, 224, 3, batch_size=64), 1),
-    Entry("memmap", partial(cases.on_disk, M), 5),
+    Entry("memmap", partial(cases.on_disk, M // 2), 5),
     Entry("fit, small MLP", arrays(50_000, (32,), 32), 1, {"interface": "fit"}),
-    Entry("Python loop over the dataset", arrays(300_000, (32,), 32), 1, {"interface": "loop"}),
+    Entry("Python loop over the dataset", arrays(150_000, (32,), 32), 1, {"interface": "loop"}),
     Entry("heavy hook", images(8000, 32, 32, 3, batch_size=64), 1, {"hook": heavy_hook}),
     Entry(
         "a user's map after ours",
@@ -53,7 +53,7 @@ MAIN = [
     Entry("one-shot stream", partial(cases.stream, 400_000, one_shot=True), 1),
     Entry("Parquet, 33 columns", partial(cases.parquet, 3 * M), 3),
     Entry("compressed HDF5", partial(cases.stored, 200_000), 4),
-    Entry("cache", partial(cases.on_disk, M, cached=True), 5),
+    Entry("cache", partial(cases.on_disk, M // 2, cached=True), 5),
     Entry("windows", partial(cases.windows, 50_000), 5),
     Entry("padded rows", partial(cases.padded, 100_000), 5),
     Entry("bucketed rows", partial(cases.padded, 60_000, bucket=True), 5),
@@ -62,13 +62,13 @@ MAIN = [
 
 SHAPES = {
     "1 column": arrays(2 * M, (1,), 256),
-    "2,000 columns": arrays(60_000, (2000,), 128),
-    "2,000 columns in a frame": partial(cases.matrix, 30_000, 2000, 128),
-    "batch 1": arrays(30_000, (20,), 1),
+    "2,000 columns": arrays(30_000, (2000,), 128),
+    "2,000 columns in a frame": partial(cases.matrix, 20_000, 2000, 128),
+    "batch 1": arrays(5000, (20,), 1),
     "batch 65,536": arrays(4 * M, (20,), 65_536),
-    "float64": arrays(M, (50,), 200, "f8"),
-    "Fortran order": arrays(M, (50,), 200, layout="F"),
-    "long text": partial(cases.distinct_text, 100_000, 2000),
+    "float64": arrays(M // 2, (50,), 200, "f8"),
+    "Fortran order": arrays(M // 2, (50,), 200, layout="F"),
+    "long text": partial(cases.distinct_text, 60_000, 2000),
     "sparse rows": partial(cases.sparse),
 }
 
@@ -95,8 +95,8 @@ def _entries(jobs, interfaces, hooks):
 
 
 WIDE = [
-    *_entries(sources(300_000), ("dataset", "batches"), (None, cheap_hook)),
-    *_entries(sources(60_000), ("fit",), (None, cheap_hook)),
+    *_entries(sources(200_000), ("dataset", "batches"), (None, cheap_hook)),
+    *_entries(sources(40_000), ("fit",), (None, cheap_hook)),
     *_entries(SHAPES, ("dataset", "batches"), (None,)),
     Entry("50,000 classes: dataset, train", partial(cases.many_classes), 2),
     *_entries({"150 rows": partial(cases.small)}, ("first batch", "batches"), (None, cheap_hook)),

@@ -38,7 +38,9 @@ else:
     iterator = iter(feeder.dataset("train", epochs=None).prefetch(4))
 next(iterator)
 assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
-print("running", flush=True)
-if how != "exit":
-    for _ in iterator:
+try:
+    print("running", flush=True)
+    for _ in iterator if how != "exit" else ():
         pass
+finally:
+    print("leaving", flush=True)

@@ -46,9 +46,9 @@ def join(parts: Sequence[Rows]) -> Rows:
     return Rows(columns, np.concatenate([part.positions for part in parts]))
 
 
-def slices(column: Column) -> Iterator[slice]:
-    step = max(1, _SLICE_BYTES // column.row_bytes)
-    return (slice(start, start + step) for start in range(0, len(column), step))
+def slices(n_rows: int, row_bytes: int) -> Iterator[slice]:
+    step = max(1, _SLICE_BYTES // row_bytes)
+    return (slice(start, start + step) for start in range(0, n_rows, step))
 
 
 class Encoder:
@@ -128,7 +128,7 @@ def _faults(
     field: Field, address: Path, column: Column, fill: object, exact: bool, origin: Origin
 ) -> Iterator[Fault]:
     small = column.values.size * 8 <= _SLICE_BYTES and not column.sparse
-    for rows in [slice(0, None)] if small else slices(column):
+    for rows in [slice(0, None)] if small else slices(len(column), column.row_bytes):
         part = column if small else column.take(rows)
         try:
             if field.n_classes:

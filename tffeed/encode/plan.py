@@ -120,9 +120,8 @@ class _Planner:
             if kind != "number" or cell_kind(ignore) != "number":
                 raise ValueError(f"ignore_label={ignore!r} needs n_classes or classes for text.")
             fills = [math.nan if is_null(ignore) else None] * len(keys)
-        if asked[0] is None and _needs_float(
-            dtype, kind, fills[0], self.sample[address], self.fill
-        ):
+        has_gaps = role == "y" or self.fill.by_key or self.sample[address].missing is not None
+        if asked[0] is None and kind == "number" and has_gaps and _needs_float(dtype, fills[0]):
             dtype = FLOAT32
         if role == "x":
             fills = [_fill(self.fill, own, kind, dtype) for own in keys]
@@ -257,11 +256,9 @@ def _matrix_dtype(path: Path, asked: list[Dtype | None]) -> Dtype:
     return dtype
 
 
-def _needs_float(dtype: Dtype, kind: str, fill: Any, column: Column, option: Keyed) -> bool:
+def _needs_float(dtype: Dtype, fill: Any) -> bool:
     """Whether a column of ints or bools is to hold a fill such as NaN or 0.5."""
-    if kind != "number" or fitted(fill, kind, dtype) is not None:
-        return False
-    return fitted(fill, kind, FLOAT32) is not None and (option.by_key or column.missing is not None)
+    return fitted(fill, "number", dtype) is None and fitted(fill, "number", FLOAT32) is not None
 
 
 def _fill(option: Keyed, keys: Path, kind: str, dtype: Dtype) -> Any:

@@ -11,7 +11,7 @@ import numpy as np
 from tffeed.encode.encoder import Encoder, slices
 from tffeed.encode.schema import Field, Schema
 from tffeed.errors import DataError, report
-from tffeed.machine import empty
+from tffeed.machine import empty, memory
 from tffeed.sources.base import ChunkedSource, Source
 from tffeed.sources.column import Column, concat
 from tffeed.sources.memory import MemorySource
@@ -21,6 +21,7 @@ from tffeed.structure import Array, Path
 # Gathering from many columns misses the CPU's cache once per value. Up to this size, packing
 # them into rows once is worth the memory.
 _MOST_PACKED_BYTES = 64 << 20
+_WIDE_FRAME = 128  # From this many columns on, those misses would keep a model waiting.
 
 
 class Table(ABC):
@@ -89,18 +90,17 @@ class MemoryTable(Table):
             return True  # Only codes or ids are kept.
         first = columns[0]
         scattered = len(columns) > 1 or not (first.sparse or first.values.flags.c_contiguous)
-        cells = len(columns) * first.values.size
-        return scattered and cells * field.numpy_dtype.itemsize <= _MOST_PACKED_BYTES
+        most = memory() // 8 if len(columns) >= _WIDE_FRAME else _MOST_PACKED_BYTES
+        return scattered and len(columns) * first.values.size * field.numpy_dtype.itemsize <= most
 
     def _encode(self, path: Path) -> Column:
-        columns, cast = self._admitted[path], partial(self._encoder.cast, path)
-        if self.fields[path].dtype == "object":
-            return cast(columns, 0)
-        parts = [cast([c.take(rows) for c in columns], rows.start) for rows in slices(columns[0])]
-        joined = concat(parts)
-        if joined.words is None and not joined.values.flags.c_contiguous:
-            joined.values = np.ascontiguousarray(joined.values)
-        return joined
+        field, columns = self.fields[path], self._admitted[path]
+        if field.kind == "text" or field.ragged:
+            return self._encoder.cast(path, columns, 0)
+        out = np.empty((self.n_rows, *field.fixed_shape), field.numpy_dtype)
+        for rows in slices(self.n_rows, sum(column.row_bytes for column in columns[:_WIDE_FRAME])):
+            out[rows] = self._encoder.cast(path, [c.take(rows) for c in columns], rows.start).values
+        return Column(out)
 
 
 @dataclass(eq=False)

@@ -24,8 +24,8 @@ class EpochCounter:
                     epoch, step = divmod(count * its_steps, steps) if steps else (0, count)
                     if step and (epochs or not steps):
                         raise ValueError(
-                            f"Keras resumes at step {count * its_steps}, inside an epoch. That needs "
-                            "dataset(..., epochs=None), and on a stream also n_samples."
+                            f"Keras resumes at step {count * its_steps}, inside an epoch. That "
+                            "needs dataset(..., epochs=None), and on a stream also n_samples."
                         )
                     self._pace = (its_steps, steps) if steps and not epochs else None
             self.next = epoch + (epochs or 1)

@@ -58,11 +58,12 @@ class Graph:
                 self._tasks |= convert_legacy_graph(dict(lowered.__dask_graph__()))
                 self.keys.append(list(dask.core.flatten(lowered.__dask_keys__())))
         self._shared: set[Key] = set()
-        if any(str(key).startswith(("zpartd-", "shuffle-barrier-")) for key in self._tasks):
+        names = {str(key[0] if isinstance(key, tuple) else key) for key in self._tasks}
+        if any(name.startswith(("zpartd-", "shuffle-barrier-")) for name in names):
             raise ValueError(
-                "This dask collection holds a disk or peer-to-peer shuffle, which gives its rows in "
-                "another order each time, so x and y could not be paired. Pass the frame instead of "
-                'arrays made from it, build it with the shuffle method "tasks", or write it out.'
+                "This dask collection holds a disk or peer-to-peer shuffle, which orders rows by "
+                "chance, so x and y could not be paired. Pass the frame instead of arrays made "
+                'from it, build it with the shuffle method "tasks", or write it out.'
             )
 
     def find_shared(self, needs: Sequence[Iterable[Key]]) -> None:
@@ -137,8 +138,8 @@ class Graph:
                     raise ValueError(
                         "The partitions of this dask collection all depend on more than "
                         f"{_MOST_KEPT_BYTES >> 30} GiB of shared work (set_index, a merge, or a "
-                        "split into many), which would be redone for each. Call .persist() on it, or write "
-                        "it out (to_parquet, to_zarr) and feed what you read back."
+                        "split into many), which would be redone for each. Call .persist() on it, "
+                        "or write it out (to_parquet, to_zarr) and feed what you read back."
                     )
 
             computed = _compute_here(graph, keys, callbacks=[(None, None, None, weigh, None)])

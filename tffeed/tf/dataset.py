@@ -24,6 +24,8 @@ from tffeed.tf.passes import Opener
 
 Arrange = Callable[[Any, Any, Any], Any]  # Makes a dataset's element from x, y and weight.
 
+_SMALL_BATCHES_PER_CORE = 4  # In the hooks at once, so that no core waits for a hand-over.
+
 # Every row carries its batch's seed pair and epoch, so that cutting needs no care.
 _STAMP = Slot(("stamp",), np.dtype(np.int64), (3,))
 
@@ -169,7 +171,8 @@ def _elements(feed: Feed, hooks: Hooks | None, arrange: Arrange) -> tuple[Datase
 
     dataset, opener = _pull(feed, [*feed.slots, _STAMP] if hooks.need_stamp else feed.slots, dict)
     # A parallel map reads ahead, which would cost a one-shot stream rows.
-    hooked = partial(dataset.map, unconverted(apply), None if feed.one_shot else cores())
+    calls = None if feed.one_shot else cores() * (1 if feed.one_by_one else _SMALL_BATCHES_PER_CORE)
+    hooked = partial(dataset.map, unconverted(apply), calls)
     try:
         return hooked(), opener
     except NeedsSample:
