@@ -86,7 +86,10 @@ def bind(layout: Layout, options: Options) -> Bindings:
         fed = [address for address in inputs if address not in taken]
     else:
         names = [options.columns] if isinstance(options.columns, str) else list(options.columns)
-        fed = [address for name in names for address in _require(inputs, name, "columns")]
+        exact = {address[1]: [address] for address in inputs if len(address) == 2}
+        fed = [
+            at for name in names for at in exact.get(str(name)) or _require(inputs, name, "columns")
+        ]
         if len(set(fed)) < len(fed):
             raise DataError(f"columns has duplicate names: {listing(names)}. Name each once.")
     if not fed:

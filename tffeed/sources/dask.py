@@ -12,6 +12,7 @@ import numpy as np
 
 from tffeed.errors import DataError
 from tffeed.progress import progress
+from tffeed.sources import dask_meta as meta
 from tffeed.sources.base import SAMPLE_ROWS, ChunkedSource, T, Work, count_values
 from tffeed.sources.column import Column, offsets_of
 from tffeed.sources.dask_graph import Graph, Key, parallelism
@@ -22,7 +23,6 @@ from tffeed.sources.leaves import (
     common_length,
     cut,
     is_dask,
-    labels_of,
     layout_of,
     n_rows,
     read_columns,
@@ -43,7 +43,7 @@ class Piece(NamedTuple):
 
 class DaskSource(ChunkedSource):
     def __init__(self, leaves: Mapping[Path, Any]) -> None:
-        self._leaves = {path: _by_rows(path, leaf) for path, leaf in leaves.items()}
+        self._leaves = {path: meta.by_rows(path, leaf) for path, leaf in leaves.items()}
         self._lazy = [path for path, leaf in leaves.items() if is_dask(leaf)]
         self._kept: dict[tuple[Any, Key], Any] = {}
         self._graphs: dict[tuple[Path, ...], tuple[Graph, dict[Path, list[Key]]]] = {}
@@ -123,7 +123,7 @@ class DaskSource(ChunkedSource):
 
     def _graph(self, groups: Mapping[Path, list[Path]]) -> tuple[Graph, dict[Path, list[Key]]]:
         paths = [path for path in groups if path in self._lazy]
-        graph = Graph([_select(self._leaves[path], groups[path]) for path in paths], self._kept)
+        graph = Graph([meta.select(self._leaves[path], groups[path]) for path in paths], self._kept)
         return graph, dict(zip(paths, graph.keys, strict=True))
 
     def _pieces(self, chunk: int, paths: Collection[Path]) -> list[Piece]:
@@ -143,29 +143,27 @@ class DaskSource(ChunkedSource):
         """Learn the columns' types and the partitions' lengths, computing as little as will do."""
         groups = by_leaf(self._leaves, addresses)
         lazy = [path for path in groups if path in self._lazy]
-        heads = read_columns({at: _head(self._leaves[at]) for at in groups}, addresses)
-        # Metadata says nothing of the size of text or of what objects and ambiguous labels hold.
+        heads = read_columns({at: meta.free_rows(self._leaves[at]) for at in groups}, addresses)
+        dtypes: dict[Path, Any] = {}
+        for path in lazy:
+            dtypes |= meta.dtypes_of(self._leaves[path], path, groups[path])
+        wide_labels = [at for at in labels if at in dtypes and heads[at].values.ndim == 2]
         vague = [
-            at
-            for path in lazy
-            for at in groups[path]
-            if _is_vague(self._leaves[path], path, at, heads[at], at in labels)
+            at for at, dtype in dtypes.items() if at in wide_labels or not meta.tells_all(dtype)
         ]
         self._count(lazy, groups, vague, labels)
         if self._edges is None:
             self._align(groups)
         self._heads = heads | self._heads
-        for path, own in by_leaf(
-            self._leaves, [at for at in vague if not len(self._heads[at])]
-        ).items():
+        unseen = [address for address in vague if not len(self._heads[address])]
+        for path, own in by_leaf(self._leaves, unseen).items():
             first = int(np.flatnonzero(np.diff(self._offsets[path]))[0])
             graph, keys = self._graph({path: own})
             call = partial(_survey_partition, [path], own, ())
             graph.run({0: (call, [keys[path][first]])}, lambda _, seen: self._heads.update(seen[1]))
-        for path in lazy:
-            for address in groups[path]:
-                if not _has_known_categories(self._leaves[path], path, address):
-                    self._heads[address].categories = None
+        for address, dtype in dtypes.items():
+            if not meta.has_known_categories(dtype):  # Each partition may have other ones.
+                self._heads[address].categories = None
 
     def _count(
         self,
@@ -178,7 +176,7 @@ class DaskSource(ChunkedSource):
         for path in paths:
             if (
                 path not in self._offsets
-                and (free := _known_lengths(self._leaves[path])) is not None
+                and (free := meta.known_lengths(self._leaves[path])) is not None
             ):
                 self._offsets[path] = offsets_of(free)
         if all(path in self._offsets for path in paths):
@@ -221,71 +219,10 @@ class DaskSource(ChunkedSource):
         require_rows(total := common_length(lengths))
         # The leaf with the most bytes per row sets the chunks, since it is the dearest to redo.
         paths = [path for path in groups if path in self._offsets]
-        heaviest = max(paths, key=lambda p: _row_bytes(self._leaves[p], groups[p]), default=None)
-        self._edges = np.array([0, total]) if heaviest is None else self._offsets[heaviest]
-
-
-def _by_rows(path: Path, leaf: Any) -> Any:
-    """A dask array with one block per range of rows; anything else unchanged."""
-    if not (is_dask(leaf) and hasattr(leaf, "chunks")):
-        return leaf
-    if not leaf.ndim or math.isnan(math.prod(leaf.shape[1:])):
-        raise DataError(
-            f"{describe(path)} has the shape {leaf.shape}. It needs a first axis of rows, and "
-            "known sizes on the others: call compute_chunk_sizes() on it."
+        heaviest = max(
+            paths, key=lambda p: meta.row_bytes(self._leaves[p], groups[p]), default=None
         )
-    if math.prod(leaf.numblocks[1:]) == 1:
-        return leaf
-    return leaf.rechunk(dict.fromkeys(range(1, leaf.ndim), -1), method="tasks")
-
-
-def _select(leaf: Any, addresses: list[Path]) -> Any:
-    is_frame = hasattr(leaf, "divisions") and leaf.ndim == 2
-    return leaf[list(labels_of(leaf, addresses).values())] if is_frame else leaf
-
-
-def _row_bytes(leaf: Any, addresses: list[Path]) -> int:
-    if hasattr(leaf, "divisions"):
-        return 8 * len(addresses)
-    return int(math.prod(leaf.shape[1:]) * leaf.dtype.itemsize)
-
-
-def _head(leaf: Any) -> Any:
-    """Rows that cost nothing: the first of a leaf in memory, and none of a lazy one."""
-    if not is_dask(leaf):
-        return cut(leaf, 0, SAMPLE_ROWS)
-    return leaf._meta if hasattr(leaf, "divisions") else np.empty((0, *leaf.shape[1:]), leaf.dtype)
-
-
-def _dtype(leaf: Any, path: Path, address: Path) -> Any:
-    return leaf.dtype if address == path else _head(leaf)[labels_of(leaf, [address])[address]].dtype
-
-
-def _is_vague(leaf: Any, path: Path, address: Path, head: Column, is_label: bool) -> bool:
-    if is_label and head.values.ndim == 2:
-        return True
-    dtype = _dtype(leaf, path, address)
-    return not (isinstance(dtype, np.dtype) and dtype.kind in "biufcmM")
-
-
-def _has_known_categories(leaf: Any, path: Path, address: Path) -> bool:
-    from dask.dataframe.utils import UNKNOWN_CATEGORIES
-
-    categories = getattr(_dtype(leaf, path, address), "categories", None)
-    return categories is not None and UNKNOWN_CATEGORIES not in categories
-
-
-def _known_lengths(leaf: Any) -> Sequence[int] | None:
-    if hasattr(leaf, "chunks"):
-        return None if math.isnan(leaf.shape[0]) else leaf.chunks[0]
-    # Private, but the only way to read lengths from Parquet's metadata. It saves a whole pass.
-    from dask.dataframe.dask_expr._expr import Lengths, Literal, Partitions
-
-    if any(isinstance(step, Partitions) for step in leaf.expr.walk()):
-        return None  # dask gives these the lengths of other partitions.
-    lengths = Lengths(leaf.expr).simplify()
-    known = isinstance(lengths, Literal) and len(lengths.value) == leaf.npartitions
-    return lengths.value if known else None
+        self._edges = np.array([0, total]) if heaviest is None else self._offsets[heaviest]
 
 
 def _survey_partition(

@@ -1,0 +1,77 @@
+"""What dask's metadata says of a collection, without computing any of it."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tffeed.errors import DataError
+from tffeed.sources.base import SAMPLE_ROWS
+from tffeed.sources.leaves import cut, is_dask, labels_of
+from tffeed.structure import Path, describe
+
+
+def by_rows(path: Path, leaf: Any) -> Any:
+    """A dask array with one block per range of rows; anything else unchanged."""
+    if not (is_dask(leaf) and hasattr(leaf, "chunks")):
+        return leaf
+    if not leaf.ndim or math.isnan(math.prod(leaf.shape[1:])):
+        raise DataError(
+            f"{describe(path)} has the shape {leaf.shape}. It needs a first axis of rows, and "
+            "known sizes on the others: call compute_chunk_sizes() on it."
+        )
+    if math.prod(leaf.numblocks[1:]) == 1:
+        return leaf
+    return leaf.rechunk(dict.fromkeys(range(1, leaf.ndim), -1), method="tasks")
+
+
+def select(leaf: Any, addresses: list[Path]) -> Any:
+    is_frame = hasattr(leaf, "divisions") and leaf.ndim == 2
+    return leaf[list(labels_of(leaf, addresses).values())] if is_frame else leaf
+
+
+def row_bytes(leaf: Any, addresses: list[Path]) -> int:
+    if hasattr(leaf, "divisions"):
+        return 8 * len(addresses)
+    return int(math.prod(leaf.shape[1:]) * leaf.dtype.itemsize)
+
+
+def free_rows(leaf: Any) -> Any:
+    """Rows that cost nothing: the first of a leaf in memory, and none of a lazy one."""
+    if not is_dask(leaf):
+        return cut(leaf, 0, SAMPLE_ROWS)
+    return leaf._meta if hasattr(leaf, "divisions") else np.empty((0, *leaf.shape[1:]), leaf.dtype)
+
+
+def dtypes_of(leaf: Any, path: Path, addresses: list[Path]) -> dict[Path, Any]:
+    if addresses == [path]:
+        return {path: leaf.dtype}
+    empty = free_rows(leaf)
+    return {address: empty[label].dtype for address, label in labels_of(leaf, addresses).items()}
+
+
+def tells_all(dtype: Any) -> bool:
+    """A dtype says nothing of the size of text, or of what objects hold."""
+    return isinstance(dtype, np.dtype) and dtype.kind in "biufcmM"
+
+
+def has_known_categories(dtype: Any) -> bool:
+    if not hasattr(dtype, "categories"):
+        return False
+    from dask.dataframe.utils import UNKNOWN_CATEGORIES
+
+    return dtype.categories is not None and UNKNOWN_CATEGORIES not in dtype.categories
+
+
+def known_lengths(leaf: Any) -> Sequence[int] | None:
+    if hasattr(leaf, "chunks"):
+        return None if math.isnan(leaf.shape[0]) else leaf.chunks[0]
+    # Private, but the only way to read lengths from Parquet's metadata. It saves a whole pass.
+    from dask.dataframe.dask_expr._expr import Lengths, Literal, Partitions
+
+    if any(isinstance(step, Partitions) for step in leaf.expr.walk()):
+        return None  # dask gives these the lengths of other partitions.
+    lengths = Lengths(leaf.expr).simplify()
+    known = isinstance(lengths, Literal) and len(lengths.value) == leaf.npartitions
+    return lengths.value if known else None
