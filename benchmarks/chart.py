@@ -20,7 +20,7 @@ SHOWN = [
 ]
 
 rows = [line.split("|")[1:] for line in (DOCS / "benchmarks.md").read_text().splitlines()]
-measured = {cells[0].strip(): cells[3] for cells in rows if len(cells) > 5}
+measured = {cells[0].strip(): cells[3] for cells in reversed(rows) if len(cells) > 5}
 ratios = [float(measured[name]) for name in SHOWN]
 
 figure = Figure((7.5, 4), layout="constrained")
@@ -28,7 +28,7 @@ axis = figure.add_subplot()
 bars = axis.barh(SHOWN, ratios, color=["#2a6f97" if ratio >= 1 else "#999" for ratio in ratios])
 axis.bar_label(bars, [f"{ratio:.1f}×" for ratio in ratios], padding=3)
 axis.axvline(1, color="black", linewidth=0.8)
-axis.set_xlabel("tffeed's speed, as a multiple of the fastest peer's")
+axis.set_xlabel("tffeed's speed, as a multiple of the peer's")
 axis.invert_yaxis()
 axis.spines[["top", "right"]].set_visible(False)
 figure.savefig(DOCS / "speed.png", dpi=110)
