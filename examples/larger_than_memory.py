@@ -19,7 +19,7 @@ import psutil
 
 from tffeed import DaskDataFeeder
 
-CAP, PARTITIONS, ROWS, COLUMNS = 3 << 29, 200, 25_000, 63
+CAP, PARTITIONS, ROWS, COLUMNS = 7 << 28, 200, 25_000, 63
 
 
 def partition(number):

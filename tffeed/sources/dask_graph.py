@@ -1,6 +1,7 @@
 """Compute some partitions of dask collections at a time, without redoing what they share."""
 
 import sys
+import threading
 import uuid
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -18,6 +19,8 @@ Key = Hashable
 
 _WIDELY_SHARED = 16  # A task that this many chunks need is kept; one that fewer need is redone.
 _MOST_KEPT_BYTES = 1 << 30
+
+_this_thread = threading.local()
 
 
 def active_client() -> Any:
@@ -174,9 +177,9 @@ def _deliver_result(
 
 
 def _compute_here(graph: dict[Key, Any], keys: list[Any], **options: Any) -> Any:
-    # dask's own pools would outlive the pass, one for each thread that ever called it.
-    pool = ThreadPoolExecutor(cores(), "tffeed-dask")
-    try:
-        return dask.threaded.get(graph, keys, pool=pool, **options)
-    finally:
-        pool.shutdown(cancel_futures=True)
+    # A pool lives as long as the pass's thread that calls it. dask's own would outlive that, and
+    # new threads for every buffer would each leave freed memory in another of malloc's arenas.
+    pool = getattr(_this_thread, "pool", None) or ThreadPoolExecutor(cores(), "tffeed-dask")
+    if threading.current_thread() is not threading.main_thread():
+        _this_thread.pool = pool
+    return dask.threaded.get(graph, keys, pool=pool, **options)
