@@ -3,6 +3,7 @@
 import sys
 import threading
 import uuid
+import weakref
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -179,7 +180,18 @@ def _deliver_result(
 def _compute_here(graph: dict[Key, Any], keys: list[Any], **options: Any) -> Any:
     # A pool lives as long as the pass's thread that calls it. dask's own would outlive that, and
     # new threads for every buffer would each leave freed memory in another of malloc's arenas.
-    pool = getattr(_this_thread, "pool", None) or ThreadPoolExecutor(cores(), "tffeed-dask")
+    owner = getattr(_this_thread, "owner", None) or _PoolOwner()
     if threading.current_thread() is not threading.main_thread():
-        _this_thread.pool = pool
-    return dask.threaded.get(graph, keys, pool=pool, **options)
+        _this_thread.owner = owner
+    try:
+        return dask.threaded.get(graph, keys, pool=owner.pool, **options)
+    finally:
+        del owner  # An error's traceback keeps this frame.
+
+
+class _PoolOwner:
+    """Ends its threads when it is dropped, whatever still refers to the pool."""
+
+    def __init__(self) -> None:
+        self.pool = ThreadPoolExecutor(cores(), "tffeed-dask")
+        weakref.finalize(self, self.pool.shutdown, wait=False)
