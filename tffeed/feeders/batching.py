@@ -137,7 +137,7 @@ class Batching:
         return input_fn
 
     def callback(self) -> Any:
-        """A Keras callback that makes each training pass begin where Keras's epoch count says.
+        """A Keras callback that makes a fit begin on the data where Keras's epoch count says.
 
         With it, `initial_epoch` and `BackupAndRestore` resume on the right data.
         """

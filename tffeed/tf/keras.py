@@ -26,7 +26,7 @@ def inputs(specs: Mapping[Path, Any]) -> Any:
 
 
 class FollowEpochs(tf.keras.callbacks.Callback):  # type: ignore[misc]
-    """Makes each training pass begin where Keras's own epoch count says."""
+    """Makes a fit's first training pass begin where Keras's own epoch count says."""
 
     def __init__(self, counter: EpochCounter) -> None:
         super().__init__()
