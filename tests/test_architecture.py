@@ -6,7 +6,18 @@ import pytest
 from support import ROOT
 
 FLOORS = ["errors", "structure", "machine", "progress", "options", "signatures"]
-FLOORS += ["sources", "encode", "order", "run", "tf", "hooks", "look", "feeders", "__init__"]
+FLOORS += [
+    "sources",
+    "encode",
+    "tables",
+    "order",
+    "run",
+    "tf",
+    "hooks",
+    "look",
+    "feeders",
+    "__init__",
+]
 FILES = sorted((ROOT / "tffeed").rglob("*.py"))
 
 

@@ -8,6 +8,7 @@ Data flows up through these packages, and each imports only the ones before it:
 
     sources   give rows, one library a file
     encode    a schema, planned once and applied to every block
+    tables    encoded rows by position: from memory, chunks or a cache
     order     integers only: shuffles, splits, last batches, shards and resume
     run       one pass: threads, read-ahead, errors and shutdown
     tf        blocks into tf.data; hooks; the only one that imports TensorFlow

@@ -86,7 +86,8 @@ class Options:
     augment: Hook | None = None
 
     @classmethod
-    def parse(cls, given: Mapping[str, Any]) -> Self:
+    def parse(cls, given: Mapping[str, Any], unfed: tuple[Any, ...] = ()) -> Self:
+        """`unfed` names the columns that a parent feeder took its weights from."""
         known = [field.name for field in fields(cls)]
         for name in given:
             if name not in known:
@@ -98,11 +99,12 @@ class Options:
         options = cls(**given)
         # What was left out takes each kind of feeder's own default in derived feeders.
         options.given = {**given, "random_state": options.seed}
+        options.unfed = unfed
         return options
 
     def __post_init__(self) -> None:
         self.given: dict[str, Any] = {}
-        self.unfed: tuple[Any, ...] = ()  # Columns that a parent feeder took its weights from.
+        self.unfed: tuple[Any, ...] = ()
         self.seed = draw_seed(self.random_state)
         if self.batch_size is not None:
             self.batch_size = whole("batch_size", self.batch_size, 1)
@@ -120,12 +122,17 @@ class Options:
         self.buffer_rows(1)
         if not isinstance(self.class_weight, Mapping | None):
             choice("class_weight, if not a dict,", self.class_weight, ["balanced"])
-        if self.balance and "balanced" in _each(self.class_weight):
+        if self.balance and self.counts_classes:
             raise ValueError(
                 'balance and class_weight="balanced" would correct for rare classes twice. '
                 "Keep one of them."
             )
         self.check_last_batch(self.last_batch)
+
+    @property
+    def counts_classes(self) -> bool:
+        """Whether some class weights are to be learnt from the labels."""
+        return "balanced" in _each(self.class_weight)
 
     def check_last_batch(self, last_batch: LastBatch) -> None:
         if self.bucket and last_batch == "roll_over":
@@ -164,6 +171,10 @@ class StreamOptions(Options):
         super().__post_init__()
         if self.n_samples is not None:
             self.n_samples = whole("n_samples", self.n_samples, 1)
+
+    @property
+    def many_rows_per_item(self) -> bool:
+        return self.chunked or self.batch_size is None
 
 
 def by_name(arguments: Sequence[Any], given: Mapping[str, Any]) -> dict[str, Any]:

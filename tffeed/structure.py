@@ -5,7 +5,7 @@ column name, and an int is a position in a tuple.
 """
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import numpy.typing as npt
@@ -14,6 +14,8 @@ from tffeed.errors import DataError
 
 Path = tuple[str | int, ...]
 Array = npt.NDArray[Any]
+# How neighbouring rows differ from neighbours in the data: after a split, or as cached windows.
+Spacing = Literal["holes", "holes between groups", "overlapping"] | None
 
 ROLES = ("x", "y", "weight")
 

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from tffeed.encode.encoder import join
-from tffeed.feeders.feeds import Feeds
 from tffeed.feeders.limits import check_fits, check_options
 from tffeed.feeders.recipe import Recipe
+from tffeed.feeders.requests import Feeds
 from tffeed.options import LastBatch, Mode, whole
 from tffeed.order.epochs import EpochCounter
 from tffeed.order.schedule import Cut, Shard

@@ -1,23 +1,27 @@
 """A feeder's data: its source and its encoding. Derived feeders share one."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path as FilePath
 from typing import Any, Literal
 
 from tffeed.encode.binding import split_weights
 from tffeed.encode.encoder import Encoder
 from tffeed.encode.plan import plan, refill
 from tffeed.encode.schema import Field, Schema
-from tffeed.encode.tables import ChunkedTable, EncodedTable, MemoryTable, Table, estimate_row_bytes
 from tffeed.options import ENCODING_OPTIONS, Options, StreamOptions
 from tffeed.run.tap import Tap
 from tffeed.sources.base import ChunkedSource, Source
 from tffeed.sources.leaves import is_dask, is_stored
 from tffeed.sources.memory import MemorySource, addressable, check_in_memory
 from tffeed.sources.stored import StoredSource
-from tffeed.sources.stream import Stream, is_stream
+from tffeed.sources.streams.stream import Stream, is_stream
 from tffeed.structure import Path, describe, flatten_roles
+from tffeed.tables.base import EncodedTable, Table
+from tffeed.tables.chunked import ChunkedTable
+from tffeed.tables.memory import MemoryTable
 
 Kind = Literal["arrays", "stream", "dask"]
 
@@ -51,9 +55,9 @@ class Data:
         return self.encoder.schema
 
     @property
-    def fields(self) -> dict[Path, Field]:
+    def fields(self) -> Mapping[Path, Field]:
         """The fields of the schema that this data has: it may lack the labels."""
-        return dict((self.source if isinstance(self.source, EncodedTable) else self.encoder).fields)
+        return (self.source if isinstance(self.source, EncodedTable) else self.encoder).fields
 
     @property
     def is_planned(self) -> bool:
@@ -68,13 +72,22 @@ class Data:
         return isinstance(self.source, Tap) and self.source.stream.one_shot
 
     @property
+    def folder(self) -> FilePath | None:
+        return self.source.folder if isinstance(self.source, EncodedTable) else None
+
+    @property
     def is_chunked(self) -> bool:
         return isinstance(self.source, ChunkedSource)
 
     def row_bytes(self, path: Path) -> int:
+        """The encoded size of a row, from the schema, or from the sample where rows differ."""
         if isinstance(self.source, EncodedTable):
             return self.source.row_bytes(path)
-        return estimate_row_bytes(self.source, self.encoder, path)
+        field = self.encoder.fields[path]
+        if field.ragged or field.dtype == "object":
+            [column] = self.source.sample(self.encoder.addresses([path]), ()).values()
+            return column.row_bytes
+        return field.numpy_dtype.itemsize * math.prod(field.fixed_shape)
 
 
 def kind_of_data(x: Any, y: Any, sample_weight: Any) -> Kind:
@@ -87,8 +100,7 @@ def kind_of_data(x: Any, y: Any, sample_weight: Any) -> Kind:
 def open_source(kind: Kind, options: Options) -> Source:
     leaves = flatten_roles(options.x, options.y) | split_weights(options.sample_weight)[0]
     if isinstance(options, StreamOptions):
-        chunked = options.chunked or options.batch_size is None
-        return Tap(Stream(leaves, chunked), options.batch_size or 1)
+        return Tap(Stream(leaves, options.many_rows_per_item), options.batch_size or 1)
     leaves = addressable(leaves)
     for path, leaf in leaves.items():
         if not (is_stored(leaf) or (kind == "dask" and is_dask(leaf))):
@@ -98,7 +110,7 @@ def open_source(kind: Kind, options: Options) -> Source:
             raise TypeError(
                 f"{describe(next(iter(leaves)))} is no dask collection. Use DataFeeder."
             )
-        from tffeed.sources.dask import DaskSource
+        from tffeed.sources.dask.source import DaskSource
 
         return DaskSource(leaves)
     if any(map(is_stored, leaves.values())):

@@ -1,6 +1,5 @@
 """What a source or a machine cannot do is refused at the call, with the way out."""
 
-from collections.abc import Mapping
 
 from tffeed.feeders.recipe import Recipe
 from tffeed.machine import memory
@@ -17,8 +16,7 @@ def check_options(recipe: Recipe) -> None:
             )
     if not data.is_stream:
         return
-    weights = options.class_weight
-    if "balanced" in (weights.values() if isinstance(weights, Mapping) else [weights]):
+    if options.counts_classes:
         raise ValueError(
             'class_weight="balanced" must count the labels before the first batch, which a stream '
             "cannot do. Pass the weights, or set it with with_options on feeder.cache()."

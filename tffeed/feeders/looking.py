@@ -186,6 +186,5 @@ class Looking(Batching):
             )
         if recipe.data.is_stream:
             return rows
-        order, positions = recipe.view.first_rows(), getattr(recipe.data.table, "positions", None)
-        order = order if positions is None else positions[order]
+        order = recipe.positions
         return [int((order == row).argmax()) for row in rows]

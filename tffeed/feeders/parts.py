@@ -7,20 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from tffeed.encode.binding import addresses_of, find_one
-from tffeed.encode.tables import EncodedTable
-from tffeed.encode.values import is_float
 from tffeed.errors import DataError
-from tffeed.feeders.classes import class_of_each_item, factorize, labels_of
+from tffeed.feeders.class_balance import class_of_each_item
+from tffeed.feeders.groups import check_index, codes, factorize
 from tffeed.feeders.recipe import Recipe
 from tffeed.options import RandomState, draw_seed, whole
 from tffeed.order.segments import as_array
 from tffeed.order.splits import deal, overlapping
 from tffeed.order.views import View, is_ascending
-from tffeed.sources.base import ChunkedSource
-from tffeed.sources.column import Column, concat
-from tffeed.sources.leaves import check_aligned, is_a, is_dask, to_column
-from tffeed.structure import Array, describe, flatten_roles
+from tffeed.sources.column import Column
+from tffeed.structure import Array, describe
 
 
 def subset(recipe: Recipe, rows: Any) -> View:
@@ -29,7 +25,7 @@ def subset(recipe: Recipe, rows: Any) -> View:
     if picks.dtype == bool:
         if picks.shape != (n,):
             raise ValueError(f"A mask needs one value for each of the {n} rows, not {picks.shape}.")
-        _check_index(recipe, rows, "the mask", view.first_rows())
+        check_index(recipe, rows, "the mask", view.first_rows())
         picks = np.flatnonzero(picks)
     if not picks.size:
         raise DataError("The subset is empty. Choose at least one row.")
@@ -48,8 +44,7 @@ class Splitter:
     ) -> None:
         view = self._view = recipe.view
         stratify = bool(stratify) if isinstance(stratify, np.bool_ | None) else stratify
-        positions, rows = getattr(recipe.data.table, "positions", None), view.first_rows()
-        rows = rows if positions is None else positions[rows]
+        rows = recipe.positions
         # A row that a subset repeats must not end up in two parts.
         repeats = not (is_ascending(rows) or is_ascending(np.sort(rows)))
         if repeats and ordered:
@@ -160,66 +155,7 @@ def windows(recipe: Recipe, length: int, horizon: Any, stride: int, groups: Any)
         horizon = whole("horizon", horizon, 0)
     return view.windows(
         whole("length", length, 1),
-        horizon if labels_of(recipe) else None,
+        horizon if recipe.labels else None,
         whole("stride", stride, 1),
         None if groups is None else codes(recipe, groups, "groups"),
-    )
-
-
-def codes(recipe: Recipe, values: Any, option: str) -> Array:
-    """A code from 0 for each item, from a column's name or from one value per item."""
-    view, n_rows = recipe.view, recipe.data.table.n_rows
-    if isinstance(values, str | int):
-        column = _named_column(recipe, values, option).take(view.first_rows())
-    else:
-        column = to_column(values.compute() if is_dask(values) else values)
-        if len(column) == n_rows != len(view):
-            _check_index(recipe, values, option, slice(None))
-            column = column.take(view.first_rows())
-        elif len(column) == len(view):
-            _check_index(recipe, values, option, view.first_rows())
-    column = column.rectangular()
-    if column.values.shape not in ((len(view),), (len(view), 1)) or column.kind == "mixed":
-        raise DataError(
-            f"{option} needs one number, text or time for each of the {len(view)} rows, but has "
-            f"{'mixed values' if column.kind == 'mixed' else column.values.shape}."
-        )
-    column = column.reshaped((len(view),))
-    if (gaps := column.gaps()).any():
-        row = view.first_rows()[gaps.argmax()]
-        raise DataError(f"{option} has a missing value in row {row}. Fill it, or drop the row.")
-    return factorize(column)
-
-
-def _check_index(recipe: Recipe, values: Any, name: str, rows: Any) -> None:
-    """A series that stands beside a frame's rows must have their index."""
-    if is_a(values, "pandas", "Series"):
-        for path, leaf in flatten_roles(recipe.options.x, recipe.options.y).items():
-            if is_a(leaf, "pandas", "DataFrame", "Series"):
-                check_aligned({path: leaf.index[rows].to_frame(), (name,): values})
-
-
-def _named_column(recipe: Recipe, name: Any, option: str) -> Column:
-    source = recipe.data.source
-    if isinstance(source, EncodedTable):
-        return _cached_column(source, name, option)
-    address = find_one(addresses_of(source.layout, "x"), name, option)
-    if not isinstance(source, ChunkedSource):
-        return source.sample([address], ())[address]
-    chunks = source.scan(address, Column.compact)
-    joined = concat(chunks)
-    if any(chunk.missing is not None for chunk in chunks):
-        joined.missing = np.concatenate([chunk.gaps() for chunk in chunks])
-    return joined
-
-
-def _cached_column(table: EncodedTable, name: Any, option: str) -> Column:
-    for path, field in table.fields.items():
-        if str(name) in (field.columns or map(str, field.keys[:1])):
-            column, at = table.columns[path], field.columns.index(str(name)) if field.columns else 0
-            if field.fills[at] is not None or (is_float(field.numpy_dtype) and not field.exact[at]):
-                break  # Filling or rounding may have merged its values.
-            return Column(column.values[:, at]) if field.columns else column
-    raise DataError(
-        f"{option} names {name!r}, which the cache does not hold unchanged. Pass the values."
     )

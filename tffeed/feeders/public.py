@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path as FilePath
 from typing import Any, ClassVar, Concatenate, ParamSpec, Self
 
-from tffeed.feeders import parts, recipes
+from tffeed.feeders import construct, parts
 from tffeed.feeders.data import Kind, kind_of_data
 from tffeed.feeders.limits import check_table
 from tffeed.feeders.looking import Looking
@@ -32,7 +32,7 @@ class Feeder(Looking):
 
     def with_options(self, **options: Any) -> Self:
         """The same data under other options."""
-        return self._from(recipes.with_options(self._recipe, self._kind, options))
+        return self._from(construct.with_options(self._recipe, self._kind, options))
 
     def with_data(self, x: Any, y: Any = None, sample_weight: Any = None) -> "Feeder":
         """Other data, of any kind, under this feeder's encoding and options.
@@ -41,7 +41,7 @@ class Feeder(Looking):
         missing column or an unseen class is an error.
         """
         kind = kind_of_data(x, y, sample_weight)
-        return _KINDS[kind]._from(recipes.with_data(self._recipe, kind, x, y, sample_weight))
+        return _KINDS[kind]._from(construct.with_data(self._recipe, kind, x, y, sample_weight))
 
     def shard(self, index: int, count: int) -> Self:
         """The feeder for one of `count` workers. `batch_size` is per worker.
@@ -100,7 +100,7 @@ class Feeder(Looking):
             stride: The rows from one window's start to the next.
             groups: An array or a column. Windows run over each group's rows, never across groups.
         """
-        return self._from(recipes.with_windows(self._recipe, (length, horizon, stride, groups)))
+        return self._from(construct.with_windows(self._recipe, (length, horizon, stride, groups)))
 
     def cache(
         self, path: str | os.PathLike[str] | None = None, *, overwrite: bool = False
@@ -110,7 +110,7 @@ class Feeder(Looking):
         The result has a length, an exact shuffle and resume; hooks still run on each read.
         Without a path, the files go under TMPDIR and are removed with their last user.
         """
-        return DataFeeder._from(recipes.cached(self._recipe, path, overwrite))
+        return DataFeeder._from(construct.cached(self._recipe, path, overwrite))
 
     def _part(self, view: View) -> Self:
         return self._from(replace(self._recipe, part=view))
@@ -151,12 +151,12 @@ class DataFeeder(Feeder):
 
     @_takes(Options)
     def __init__(self, *arguments: Any, **options: Any) -> None:
-        self._start(recipes.create(self._kind, by_name(arguments, options)))
+        self._start(construct.create(self._kind, by_name(arguments, options)))
 
     @property
     def path(self) -> FilePath | None:
         """The folder of the cache that this feeder reads, if it reads one."""
-        return getattr(self._recipe.data.source, "folder", None)
+        return self._recipe.data.folder
 
 
 class StreamingDataFeeder(Feeder):
@@ -167,7 +167,7 @@ class StreamingDataFeeder(Feeder):
 
     @_takes(StreamOptions)
     def __init__(self, *arguments: Any, **options: Any) -> None:
-        self._start(recipes.create(self._kind, by_name(arguments, options)))
+        self._start(construct.create(self._kind, by_name(arguments, options)))
 
 
 class DaskDataFeeder(Feeder):
@@ -178,7 +178,7 @@ class DaskDataFeeder(Feeder):
 
     @_takes(Options)
     def __init__(self, *arguments: Any, **options: Any) -> None:
-        self._start(recipes.create(self._kind, by_name(arguments, options)))
+        self._start(construct.create(self._kind, by_name(arguments, options)))
 
 
 _KINDS: Mapping[Kind, type[Feeder]] = {
@@ -194,4 +194,4 @@ def make_feeder(x: Any, y: Any = None, *arguments: Any, **options: Any) -> Feede
 
 def load(path: str | os.PathLike[str], **options: Any) -> DataFeeder:
     """Open a cache that `feeder.cache(path)` wrote, with its encoding. Hooks are not stored."""
-    return DataFeeder._from(recipes.loaded(path, options))
+    return DataFeeder._from(construct.loaded(path, options))

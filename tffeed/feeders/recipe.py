@@ -1,7 +1,7 @@
 """Everything that decides a feeder's batches, joined into the parts of a pass."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -11,9 +11,8 @@ import numpy as np
 
 from tffeed.encode.encoder import Rows
 from tffeed.encode.schema import Field
-from tffeed.encode.tables import ChunkedTable
 from tffeed.feeders.data import Data
-from tffeed.options import LastBatch, Options
+from tffeed.options import LastBatch, Options, StreamOptions
 from tffeed.order.sampling import EpochOrder, plain
 from tffeed.order.schedule import Schedule, Shard
 from tffeed.order.segments import ExactOrder, MixedOrder, Order, SequentialOrder
@@ -24,7 +23,8 @@ from tffeed.run.sizing import BlockSizes
 from tffeed.run.streams import StreamPass
 from tffeed.run.tables import TablePass
 from tffeed.run.tap import Tap
-from tffeed.structure import Path
+from tffeed.structure import Array, Path
+from tffeed.tables.chunked import ChunkedTable
 
 _INDEX_BYTES = 16  # What each row in a buffer costs beside its data.
 _CHUNKS_PER_READER = 4  # In a segment that is not mixed: enough to keep all readers busy.
@@ -44,15 +44,15 @@ class Recipe:
         if self.part is not None:
             return self.part
         table = self.data.table
-        return View(range(table.n_rows), spacing=getattr(table, "spacing", None))
+        return View(range(table.n_rows), spacing=table.spacing)
 
     @property
     def n_items(self) -> int | None:
         """The rows or windows of an epoch, before sharding."""
-        return getattr(self.options, "n_samples", None) if self.data.is_stream else len(self.view)
+        return self.options.n_samples if isinstance(self.options, StreamOptions) else len(self.view)
 
     @cached_property
-    def fields(self) -> dict[Path, Field]:
+    def fields(self) -> Mapping[Path, Field]:
         """The data's fields, with the axes that windows add."""
         if self.part is None or (window := self.part.window) is None:
             return self.data.fields
@@ -60,6 +60,16 @@ class Recipe:
             path: replace(own, shape=window.axes(path[0]) + own.shape)
             for path, own in self.data.fields.items()
         }
+
+    @property
+    def labels(self) -> list[Field]:
+        return [field for field in self.fields.values() if field.path[0] == "y"]
+
+    @property
+    def positions(self) -> Array:
+        """Where each item stands in the data first given."""
+        rows, positions = self.view.first_rows(), self.data.table.positions
+        return rows if positions is None else positions[rows]
 
     @property
     def batch_size(self) -> int | None:

@@ -1,12 +1,11 @@
 """Subsets and windows: which rows of a table make up each of a feeder's items."""
 
 from dataclasses import dataclass, replace
-from typing import Literal
 
 import numpy as np
 
 from tffeed.order.segments import Items, as_array, select
-from tffeed.structure import Array
+from tffeed.structure import Array, Spacing
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,8 +39,7 @@ class View:
 
     starts: Items
     window: Window | None = None
-    # Neighbouring items that are not neighbours in the data, after a split or as cached windows.
-    spacing: Literal["holes", "holes between groups", "overlapping"] | None = None
+    spacing: Spacing = None
 
     def __len__(self) -> int:
         return len(self.starts)

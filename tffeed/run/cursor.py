@@ -12,7 +12,7 @@ from tffeed.order.segments import Items
 from tffeed.run.feed import POLL_SECONDS
 from tffeed.run.reader import Reader
 from tffeed.sources.column import Column
-from tffeed.sources.items import Parcel
+from tffeed.sources.streams.items import Parcel
 from tffeed.structure import Array, Path
 
 Mixer = Callable[[int, int], Array]  # The order of a buffer, from its size and its first row.

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from typing import Any
 
-from tffeed.sources.items import Packer, Parcel
-from tffeed.sources.rows import make_packer
-from tffeed.sources.stream import Stream
+from tffeed.sources.streams.items import Packer, Parcel
+from tffeed.sources.streams.rows import make_packer
+from tffeed.sources.streams.stream import Stream
 
 
 class Reader:

@@ -8,7 +8,6 @@ from itertools import tee
 from typing import Any, NamedTuple
 
 from tffeed.encode.encoder import Rows, join
-from tffeed.encode.tables import ChunkedTable, Table
 from tffeed.machine import cores
 from tffeed.order.schedule import Cut, Schedule
 from tffeed.order.segments import Items, Order, Segment, as_array, select
@@ -17,6 +16,8 @@ from tffeed.run.feed import Make, Pass, T
 from tffeed.run.sizing import BlockSizes
 from tffeed.run.workers import Workers, ahead, results
 from tffeed.structure import Array, Path
+from tffeed.tables.base import Table
+from tffeed.tables.chunked import ChunkedTable
 
 Held = Callable[[int, int], Rows]  # Gives a stretch of a loaded segment.
 

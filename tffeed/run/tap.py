@@ -9,9 +9,9 @@ from tffeed.run.cursor import Cursor
 from tffeed.run.reader import Reader
 from tffeed.sources.base import Source
 from tffeed.sources.column import Column
-from tffeed.sources.items import Packer, Parcel
 from tffeed.sources.leaves import Layout
-from tffeed.sources.stream import Stream
+from tffeed.sources.streams.items import Packer, Parcel
+from tffeed.sources.streams.stream import Stream
 from tffeed.structure import Path
 
 

@@ -19,20 +19,15 @@ import pyarrow as pa
 
 from tffeed.encode.encoder import Rows
 from tffeed.encode.schema import Field, Schema
-from tffeed.encode.tables import EncodedTable
 from tffeed.errors import DataError
 from tffeed.sources.column import Column, word_buffers
-from tffeed.structure import Array
+from tffeed.structure import Array, Spacing
+from tffeed.tables.base import EncodedTable
 
 FORMAT, VERSION, MANIFEST = "tffeed-cache", 1, "manifest.json"
 
 _DATA_FOLDER = re.compile(r"data-[0-9a-f]{32}")
 _INT64, _BYTE = np.dtype(np.int64), np.dtype(np.uint8)
-
-
-class CachedTable(EncodedTable):
-    folder: FilePath
-    spacing: str | None  # Of the view that was cached: it decides what may be split or windowed.
 
 
 def check_destination(folder: FilePath, overwrite: bool) -> None:
@@ -52,7 +47,7 @@ def check_destination(folder: FilePath, overwrite: bool) -> None:
         )
 
 
-def write(folder: FilePath, schema: Schema, blocks: Iterable[Rows], spacing: str | None) -> None:
+def write(folder: FilePath, schema: Schema, blocks: Iterable[Rows], spacing: Spacing) -> None:
     is_new = not folder.exists()
     data = folder / f"data-{uuid.uuid4().hex}"
     data.mkdir(parents=True)
@@ -136,7 +131,7 @@ def _sync(file: Any) -> None:
     os.fsync(file.fileno())
 
 
-def read(folder: FilePath) -> CachedTable:
+def read(folder: FilePath) -> EncodedTable:
     if not (folder / MANIFEST).is_file():
         raise FileNotFoundError(f"There is no cache in {folder}. Make one with feeder.cache(path).")
     try:
@@ -163,7 +158,7 @@ def _manifest(folder: FilePath) -> Mapping[str, Any] | None:
     return manifest if isinstance(manifest, dict) and manifest.get("format") == FORMAT else None
 
 
-def _open(folder: FilePath, manifest: Mapping[str, Any]) -> CachedTable:
+def _open(folder: FilePath, manifest: Mapping[str, Any]) -> EncodedTable:
     if not _DATA_FOLDER.fullmatch(manifest["data"]):
         raise ValueError(f"{manifest['data']!r} is not the name of a data folder")
     data, n_rows = folder / manifest["data"], manifest["rows"]
@@ -175,7 +170,7 @@ def _open(folder: FilePath, manifest: Mapping[str, Any]) -> CachedTable:
     }
     if not n_rows or any(field.path not in columns for field in schema.of_role("x")):
         raise ValueError(f"{MANIFEST} lists no rows, or not all of x")
-    table = CachedTable(schema, columns, index)
+    table = EncodedTable(schema, columns, index)
     table.folder, table.spacing = folder, manifest["spacing"]
     return table
 

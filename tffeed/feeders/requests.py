@@ -10,7 +10,7 @@ import numpy as np
 from tffeed.encode.encoder import Rows
 from tffeed.encode.outputs import ClassWeights, Outputs
 from tffeed.errors import DataError
-from tffeed.feeders.classes import class_of_each_item, class_weights
+from tffeed.feeders.class_balance import class_of_each_item, class_weights
 from tffeed.feeders.limits import check_fits, check_resumable
 from tffeed.feeders.recipe import Recipe
 from tffeed.options import LastBatch, Mode, choice, whole
@@ -41,7 +41,7 @@ class Feeds:
     @cached_property
     def training_order(self) -> EpochOrder | None:
         recipe, options = self.recipe, self.recipe.options
-        labelled = any(path[0] == "y" for path in recipe.fields) or not recipe.data.inherited
+        labelled = recipe.labels or not recipe.data.inherited
         order = None
         if options.balance and labelled:
             classes = class_of_each_item(recipe, "balance", options.balance)

@@ -11,10 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from tffeed.encode import cache
 from tffeed.encode.binding import IfPresent, split_weights
 from tffeed.encode.schema import Schema
-from tffeed.encode.tables import EncodedTable
 from tffeed.errors import DataError
 from tffeed.feeders import parts
 from tffeed.feeders.data import Data, Kind, amended, open_source
@@ -25,13 +23,16 @@ from tffeed.run.tap import Tap
 from tffeed.sources.leaves import n_rows
 from tffeed.sources.stored import StoredSource
 from tffeed.structure import flatten_roles, rebuild
+from tffeed.tables import cache
+from tffeed.tables.base import EncodedTable
 
+_OPTIONS: dict[Kind, type[Options]] = {"arrays": Options, "dask": Options, "stream": StreamOptions}
 _DATA_OPTIONS = {"x", "y", "sample_weight", "encoding"}
 _STREAM_OPTIONS = {"chunked", "n_samples"}
 
 
 def create(kind: Kind, given: Mapping[str, Any], schema: Schema | None = None) -> Recipe:
-    options = _parse(kind, given)
+    options = _OPTIONS[kind].parse(given)
     if options.encoding is not None:
         schema = amended(Schema.from_json(options.encoding), given)
     if schema is None and kind == "arrays":
@@ -45,11 +46,8 @@ def with_options(recipe: Recipe, kind: Kind, changes: Mapping[str, Any]) -> Reci
     data, given = recipe.data, dict(recipe.options.given)
     if isinstance(data.source, Tap) and data.source.stream.chunked:
         given["chunked"] = True  # Its items stay chunks when batch_size is no longer None.
-    options = _parse(kind, given | dict(changes))
-    options.unfed = (
-        *recipe.options.unfed,
-        *split_weights(recipe.options.sample_weight)[1].values(),
-    )
+    unfed = (*recipe.options.unfed, *split_weights(recipe.options.sample_weight)[1].values())
+    options = _OPTIONS[kind].parse(given | dict(changes), unfed)
     source, schema = data.source, data.inherited
     if isinstance(source, EncodedTable):
         return replace(
@@ -80,7 +78,7 @@ def with_data(recipe: Recipe, kind: Kind, x: Any, y: Any, sample_weight: Any) ->
     if sample_weight is None:
         names = split_weights(recipe.options.sample_weight)[1]
         sample_weight = rebuild({path: IfPresent(name) for path, name in names.items()}, "weight")
-    if kind == "stream" and getattr(recipe.options, "chunked", False):
+    if kind == "stream" and isinstance(recipe.options, StreamOptions) and recipe.options.chunked:
         given["chunked"] = True
     if kind == "stream" and recipe.data.is_stream and recipe.batch_size is None:
         given["batch_size"] = None
@@ -134,10 +132,6 @@ def _remove(folder: FilePath, owner: int) -> None:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def _parse(kind: Kind, given: Mapping[str, Any]) -> Options:
-    return (StreamOptions if kind == "stream" else Options).parse(given)
-
-
 def _handed_down(recipe: Recipe) -> dict[str, Any]:
     """The options that still mean the same on other data under the same encoding."""
     dropped = ENCODING_OPTIONS | _DATA_OPTIONS | _STREAM_OPTIONS
@@ -157,10 +151,11 @@ def _cached_data(
 
 
 def _needs_new_source(data: Data, options: Options, changes: Mapping[str, Any]) -> bool:
-    chunked = getattr(options, "chunked", False) or options.batch_size is None
-    if isinstance(data.source, Tap) and chunked != data.source.stream.chunked:
-        return True
-    if isinstance(data.source, StoredSource) and "shuffle_buffer" in changes:
+    source = data.source
+    if isinstance(source, Tap) and isinstance(options, StreamOptions):
+        if options.many_rows_per_item != source.stream.chunked:
+            return True
+    elif isinstance(source, StoredSource) and "shuffle_buffer" in changes:
         return True
     weights = (split_weights(each.sample_weight)[0] for each in (data.options, options))
     return "sample_weight" in changes and any(weights)

@@ -10,10 +10,10 @@ import numpy as np
 from tffeed.errors import DataError
 from tffeed.sources.cells import cell_kind, from_cells, kind_of, plain
 from tffeed.sources.column import Column
-from tffeed.sources.items import ChunkPacker, Packer, Parcel
 from tffeed.sources.leaves import column_labels, is_a
 from tffeed.sources.memory import other_keys
-from tffeed.sources.stream import ENDED, Stream
+from tffeed.sources.streams.items import ChunkPacker, Packer, Parcel
+from tffeed.sources.streams.stream import ENDED, Stream
 from tffeed.structure import Array, Path, flatten, is_record
 
 

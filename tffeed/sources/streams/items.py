@@ -20,7 +20,7 @@ from tffeed.sources.leaves import (
     to_column,
 )
 from tffeed.sources.memory import addressable, other_keys
-from tffeed.sources.stream import ENDED, Stream
+from tffeed.sources.streams.stream import ENDED, Stream
 from tffeed.structure import ROLES, Path, describe, flatten
 
 

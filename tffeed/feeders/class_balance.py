@@ -15,19 +15,16 @@ from tffeed.encode.scalars import plain_scalar
 from tffeed.encode.schema import Field
 from tffeed.encode.shapes import conform
 from tffeed.errors import listing
+from tffeed.feeders.groups import factorize
 from tffeed.feeders.recipe import Recipe
 from tffeed.sources.base import ChunkedSource, count_values
 from tffeed.sources.cells import cell_kind, from_cells
-from tffeed.sources.column import Column, concat
+from tffeed.sources.column import concat
 from tffeed.structure import Array, Path, describe
 
 
-def labels_of(recipe: Recipe) -> list[Field]:
-    return [field for field in recipe.fields.values() if field.path[0] == "y"]
-
-
 def class_weights(recipe: Recipe) -> dict[Path, ClassWeights]:
-    option, labels = recipe.options.class_weight, labels_of(recipe)
+    option, labels = recipe.options.class_weight, recipe.labels
     if option is None or (not labels and recipe.data.inherited):
         return {}
     if [field.path for field in labels] == [("y",)] and not _is_by_key(option):
@@ -102,7 +99,7 @@ def _counts(recipe: Recipe, field: Field) -> Counter[Any]:
 
 def class_of_each_item(recipe: Recipe, option: str, key: Any) -> Array:
     """Each item's class as a code from 0, or -1 if its label is ignored."""
-    labels = labels_of(recipe)
+    labels = recipe.labels
     if key is not True:
         keyed = Keyed(option, {key: True}, [field.keys for field in labels], "y")
         labels = [field for field in labels if keyed.get(field.keys)]
@@ -126,18 +123,6 @@ def class_of_each_item(recipe: Recipe, option: str, key: Any) -> Array:
         require_whole(values, field, option)
     ignored = (values != values) | (values == field.ignore)
     return np.where(ignored, -1, factorize(column.reshaped(values.shape)))
-
-
-def factorize(column: Column) -> Array:
-    """Codes from 0 in order of first appearance, so they do not depend on the data's back end."""
-    import pandas as pd
-
-    values = column.values
-    if column.words is not None:
-        values = column.words.dictionary_encode().indices.to_numpy()[values]
-    codes, distinct = pd.factorize(values.astype(values.dtype.newbyteorder("="), copy=False))
-    small: Array = codes.astype(np.min_scalar_type(-len(distinct) - 1))  # These sort by radix.
-    return small
 
 
 def _require_classes(field: Field, option: str) -> None:

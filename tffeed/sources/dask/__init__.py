@@ -1,0 +1,1 @@
+"""dask collections: what `meta` knows for free, what `survey` counts, and how `graph` computes."""

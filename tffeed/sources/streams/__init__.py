@@ -1,0 +1,1 @@
+"""Iterators: `stream` opens them, and `items` and `rows` turn what they give into columns."""

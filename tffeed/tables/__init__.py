@@ -1,0 +1,1 @@
+"""Tables give encoded rows by position: from memory, from chunks, or from a cache."""

@@ -1,0 +1,62 @@
+"""A table over the arrays and frames that the user holds."""
+
+
+import numpy as np
+
+from tffeed.encode.encoder import Encoder, slices
+from tffeed.machine import memory
+from tffeed.sources.column import Column
+from tffeed.sources.memory import MemorySource
+from tffeed.sources.numpy import is_mapped
+from tffeed.structure import Array, Path
+from tffeed.tables.base import Table
+
+# Gathering from many columns misses the CPU's cache once per value. Up to this size, packing
+# them into rows once is worth the memory.
+_MOST_PACKED_BYTES = 64 << 20
+_WIDE_FRAME = 128  # From this many columns on, those misses would keep a model waiting.
+
+
+class MemoryTable(Table):
+    """Checks the user's arrays once, and then casts only the rows that are taken."""
+
+    def __init__(self, source: MemorySource, encoder: Encoder) -> None:
+        self.schema, self.fields, self.n_rows = encoder.schema, encoder.fields, source.n_rows
+        self._encoder = encoder
+        self._raw = source.sample(encoder.addresses(list(self.fields)))
+        resident = [
+            path
+            for path in self.fields
+            if not any(is_mapped(self._raw[at].values) for at in encoder.addresses([path]))
+        ]
+        self._admitted = encoder.admit(resident, self._raw, 0)
+        self._encoded = {path: self._encode(path) for path in resident if self._worth_keeping(path)}
+
+    def take(self, path: Path, rows: Array) -> Column:
+        if path in self._encoded:
+            return self._encoded[path].take(rows)
+        if path in self._admitted:
+            return self._encoder.cast(path, [c.take(rows) for c in self._admitted[path]], rows)
+        raw = {at: self._raw[at].take(rows) for at in self._encoder.addresses([path])}
+        return self._encoder.encode([path], raw, rows)[path]
+
+    def lengths(self, path: Path) -> Array:
+        return self._raw[self._encoder.addresses([path])[0]].ragged().lengths
+
+    def _worth_keeping(self, path: Path) -> bool:
+        field, columns = self.fields[path], self._admitted[path]
+        if field.kind == "text" or (field.n_classes and not field.shape):
+            return True  # Only codes or ids are kept.
+        first = columns[0]
+        scattered = len(columns) > 1 or not (first.sparse or first.values.flags.c_contiguous)
+        most = memory() // 8 if len(columns) >= _WIDE_FRAME else _MOST_PACKED_BYTES
+        return scattered and len(columns) * first.values.size * field.numpy_dtype.itemsize <= most
+
+    def _encode(self, path: Path) -> Column:
+        field, columns = self.fields[path], self._admitted[path]
+        if field.kind == "text" or field.ragged:
+            return self._encoder.cast(path, columns, 0)
+        out = np.empty((self.n_rows, *field.fixed_shape), field.numpy_dtype)
+        for rows in slices(self.n_rows, sum(column.row_bytes for column in columns[:_WIDE_FRAME])):
+            out[rows] = self._encoder.cast(path, [c.take(rows) for c in columns], rows.start).values
+        return Column(out)
