@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from tffeed.encode.dtypes import as_dtype
 from tffeed.encode.scalars import fitted, plain_scalar
-from tffeed.encode.schema import Field, as_dtype
+from tffeed.encode.schema import Field
 from tffeed.encode.shapes import Shape, row_shape
 from tffeed.errors import DataError, listing
 from tffeed.sources.base import SAMPLE_ROWS, Source

@@ -7,6 +7,7 @@ import numpy as np
 
 from tffeed.encode import labels, values
 from tffeed.encode.binding import Bindings
+from tffeed.encode.dtypes import FLOAT32
 from tffeed.encode.faults import Refusal, refuse
 from tffeed.encode.schema import Field, Schema
 from tffeed.encode.shapes import conform
@@ -119,7 +120,7 @@ class Encoder:
             if not (field.n_classes and matrix):
                 faults += _faults(field, address, column, fill, exact, origin)
         if field.n_classes and matrix and len(faults) == already:
-            columns = [values.stack(columns, np.dtype(np.float32), [np.nan] * len(columns))]
+            columns = [values.stack(columns, FLOAT32, [np.nan] * len(columns))]
             faults += _faults(field, field.path, columns[0], None, False, origin)
         return columns
 
@@ -135,6 +136,8 @@ def _faults(
                 labels.to_ids(part, field)
             else:
                 values.check(part, field.numpy_dtype, fill, exact, _MEND_GAPS[field.path[0]])
+            if field.path[0] == "weight" and not part.sparse:
+                refuse(part, np.isinf(part.values), "an infinite value", "Give it a finite weight.")
         except Refusal as refusal:
             yield _located(refusal, address, origin, rows.start)
 

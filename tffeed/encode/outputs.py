@@ -7,16 +7,15 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from tffeed.encode.dtypes import FLOAT32, Dtype, as_dtype
 from tffeed.encode.labels import positions_in, require_whole
-from tffeed.encode.schema import Field, as_dtype
+from tffeed.encode.schema import Field
 from tffeed.encode.shapes import Shape, row_shape
-from tffeed.encode.values import Dtype, with_word
+from tffeed.encode.values import with_word
 from tffeed.errors import DataError
 from tffeed.machine import empty
 from tffeed.sources.column import Column, offsets_of, ranges
 from tffeed.structure import Array, Path, describe
-
-FLOAT32 = np.dtype(np.float32)
 
 
 class Slot(NamedTuple):

@@ -2,26 +2,33 @@
 
 import math
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tffeed.encode.binding import Binding, Bindings, bind, rebind
 from tffeed.encode.classes import learn_classes
+from tffeed.encode.dtypes import (
+    FLOAT32,
+    TEXT,
+    Dtype,
+    default_dtype,
+    is_float,
+    matrix_dtype,
+    may_be_ids,
+    parse_dtype,
+)
 from tffeed.encode.encoder import Encoder
 from tffeed.encode.keyed import Keyed
 from tffeed.encode.scalars import fitted, plain_scalar
-from tffeed.encode.schema import Field, Schema, as_dtype
-from tffeed.encode.shapes import Shape, row_shape
-from tffeed.encode.values import Dtype, is_float
+from tffeed.encode.schema import Field, Schema
+from tffeed.encode.shapes import HOLDS, Shape, row_shape
 from tffeed.errors import DataError, listing
 from tffeed.options import Options
 from tffeed.sources.base import SAMPLE_ROWS, Source
 from tffeed.sources.cells import cell_kind, from_cells, is_null
 from tffeed.sources.column import Column
 from tffeed.structure import Path, describe, of_role
-
-FLOAT32, INT64, TEXT = np.dtype(np.float32), np.dtype(np.int64), np.dtype(object)
 
 
 def plan(source: Source, options: Options, schema: Schema | None) -> Encoder:
@@ -42,12 +49,33 @@ def refill(schema: Schema, fill: Any) -> Schema:
     }
     option = Keyed("fill", fill, [own for columns in keys.values() for own in columns], "x")
     fields = [
-        replace(f, fills=tuple(_fill(option, own, f.kind, f.numpy_dtype) for own in keys[f.path]))
+        replace(f, fills=tuple(_fill(option, own, f) for own in keys[f.path]))
         if f.path in keys
         else f
         for f in schema.fields
     ]
     return replace(schema, fields=tuple(fields))
+
+
+class _Leaf(NamedTuple):
+    """What a field is planned from. The lists have an entry for each of its columns."""
+
+    path: Path
+    binding: Binding
+    keys: list[Path]
+    columns: list[Column]
+    asked: list[Dtype | None]
+
+    def may_be_ids(self) -> tuple[bool, ...]:
+        pairs = zip(self.asked, self.columns, strict=True)
+        return tuple(asked is None and may_be_ids(column) for asked, column in pairs)
+
+    def widened(self, field: Field, fill: Any) -> Field:
+        """As float32, if a column of ints or bools is to hold a fill such as NaN or 0.5."""
+        if self.asked[0] is not None or field.kind != "number":
+            return field
+        own, as_float = (fitted(fill, "number", dtype) for dtype in (field.numpy_dtype, FLOAT32))
+        return replace(field, dtype=FLOAT32.name) if own is None and as_float is not None else field
 
 
 class _Planner:
@@ -80,92 +108,77 @@ class _Planner:
     def fields(self, *paths: Path) -> tuple[Field, ...]:
         self._refuse_non_numbers([b for path in paths if (b := self.bindings[path]).matrix])
         for path in paths:
-            self.planned[path] = self._field(path, self.bindings[path])
+            self.planned[path] = self._field(path)
         return tuple(self.planned[path] for path in paths)
 
-    def _field(self, path: Path, binding: Binding) -> Field:
-        role, keys, address = path[0], self.keys[path], binding.addresses[0]
+    def _field(self, path: Path) -> Field:
+        binding, keys = self.bindings[path], self.keys[path]
         columns = [_typical(self.sample[at]) for at in binding.addresses]
-        asked = [self._asked_dtype(role, *each) for each in zip(keys, columns, strict=True)]
-        kind = "text" if asked[0] is TEXT else columns[0].kind
-        if role == "y" and binding.matrix:
-            self._refuse_options_by_column(path, keys)
-        classes = self.classes.get(keys[0]) if role == "y" else None
-        n_classes = self.n_classes.get(keys[0]) if role == "y" else None
-        ignore = plain_scalar(self.ignore.get(keys[0])) if role == "y" else None
-        if role == "weight" or n_classes in (0, 1) or binding.matrix:
-            kind = "number"
-
-        if binding.matrix:
-            dtype, shape = _matrix_dtype(path, asked), (len(columns),)
+        asked = [self._asked_dtype(path[0], *each) for each in zip(keys, columns, strict=True)]
+        leaf = _Leaf(path, binding, keys, columns, asked)
+        if path[0] == "weight":
+            field = self._as_given(leaf, as_float=True)
         else:
-            dtype = FLOAT32 if role == "weight" or n_classes in (0, 1) else _dtype(columns[0], kind)
-            dtype = dtype if asked[0] is None else asked[0]
-        field = Field(
-            path,
-            kind,
-            dtype.name,
-            shape if binding.matrix else self._shape(path, address, columns[0], kind),
-            columns=tuple(str(at[-1]) for at in binding.addresses) if binding.matrix else None,
-            origin=address if role == "y" and address[0] == "x" else None,
-            ignore=ignore,
-        )
+            field = self._input(leaf) if path[0] == "x" else self._label(leaf)
+        padded = field.ragged and not field.n_classes
+        return replace(field, pad=self._pad(field, keys[0])) if padded else field
+
+    def _as_given(self, leaf: _Leaf, as_float: bool = False) -> Field:
+        """The leaf's kind, dtype and shape, before the options of its role."""
+        path, (addresses, matrix), _, columns, asked = leaf
+        if matrix:
+            names = tuple(str(at[-1]) for at in addresses)
+            dtype, n = matrix_dtype(path, asked), len(names)
+            return Field(path, "number", dtype.name, (n,), names, (None,) * n, (False,) * n)
+        kind = "number" if as_float else "text" if asked[0] is TEXT else columns[0].kind
+        dtype = FLOAT32 if as_float else default_dtype(columns[0])
+        dtype = dtype if asked[0] is None else asked[0]
+        return Field(path, kind, dtype.name, self._shape(path, addresses[0], columns[0], kind))
+
+    def _input(self, leaf: _Leaf) -> Field:
+        field = self._as_given(leaf)
+        if self.fill.by_key or self.sample[leaf.binding.addresses[0]].missing is not None:
+            field = leaf.widened(field, self.fill.get(leaf.keys[0]))
+        fills = tuple(_fill(self.fill, own, field) for own in leaf.keys)
+        return replace(field, fills=fills, exact=leaf.may_be_ids())
+
+    def _label(self, leaf: _Leaf) -> Field:
+        (addresses, matrix), keys = leaf.binding, leaf.keys[0]
+        if matrix:
+            self._refuse_options_by_column(leaf)
+        classes, n_classes = self.classes.get(keys), self.n_classes.get(keys)
+        ignore = plain_scalar(self.ignore.get(keys))
+        field = self._as_given(leaf, as_float=n_classes in (0, 1))
+        origin = addresses[0] if addresses[0][0] == "x" else None
+        field = replace(field, origin=origin, ignore=ignore)
         if classes is not None or (n_classes or 0) > 1:
-            sample = [self.sample[at] for at in binding.addresses]
-            field = replace(field, label_dtype=None if asked[0] is None else dtype.name)
-            return learn_classes(field, n_classes, classes, sample, self.source, address)
-
-        fills = [self.fill.get(own) if role == "x" else None for own in keys]
-        if role == "y" and ignore is not None:
-            if kind != "number" or cell_kind(ignore) != "number":
-                raise ValueError(f"ignore_label={ignore!r} needs n_classes or classes for text.")
-            fills = [math.nan if is_null(ignore) else None] * len(keys)
-        has_gaps = role == "y" or self.fill.by_key or self.sample[address].missing is not None
-        if asked[0] is None and kind == "number" and has_gaps and _needs_float(dtype, fills[0]):
-            dtype = FLOAT32
-        if role == "x":
-            fills = [_fill(self.fill, own, kind, dtype) for own in keys]
-        elif ignore is not None and is_float(dtype):
-            field = replace(field, ignore=float(dtype.type(ignore)))  # As it is after the cast.
+            sample = [self.sample[at] for at in addresses]
+            field = replace(field, label_dtype=None if leaf.asked[0] is None else field.dtype)
+            return learn_classes(field, n_classes, classes, sample, self.source, addresses[0])
+        if ignore is not None:
+            field = _ignoring(leaf, field)
         # Labels are cast for regression on request, and a series of floats is a measurement.
-        whole = binding.matrix or (kind == "number" and columns[0].values.dtype.kind in "iu")
-        checked = role == "x" or (role == "y" and n_classes is None and whole)
-        return replace(
-            field,
-            dtype=dtype.name,
-            fills=tuple(fitted(fill, kind, dtype) for fill in fills),
-            exact=tuple(
-                checked and own is None and _may_be_ids(column)
-                for own, column in zip(asked, columns, strict=True)
-            ),
-            pad=self._pad(field, keys[0], dtype) if field.ragged else None,
-        )
+        whole = matrix or (field.kind == "number" and leaf.columns[0].values.dtype.kind in "iu")
+        return replace(field, exact=leaf.may_be_ids()) if whole and n_classes is None else field
 
-    def _refuse_options_by_column(self, path: Path, keys: list[Path]) -> None:
+    def _refuse_options_by_column(self, leaf: _Leaf) -> None:
         for option in (self.n_classes, self.classes, self.ignore):
-            if any(option.get(own) is not option.get(own[1:]) for own in keys):
+            if any(option.get(own) is not option.get(own[1:]) for own in leaf.keys):
                 raise ValueError(
-                    f"{describe(path)} is a frame, which is one label, so its columns cannot have "
-                    "options of their own. Pass dict(frame), or a list of names as target."
+                    f"{describe(leaf.path)} is a frame, which is one label, so its columns cannot "
+                    "have options of their own. Pass dict(frame), or a list of names as target."
                 )
 
     def _asked_dtype(self, role: str | int, keys: Path, column: Column) -> Dtype | None:
         applies = role == "x" or (role == "y" and self.dtype.by_key)
         if not applies or (asked := self.dtype.get(keys)) is None:
             return None
-        try:
-            dtype = TEXT if isinstance(asked, str) and asked == "string" else as_dtype(asked)
-        except TypeError:
-            raise TypeError(f"dtype must be a NumPy or TensorFlow dtype, not {asked!r}.") from None
-        if dtype.kind in "OUS":
-            return TEXT
-        if not (dtype.kind in "biuc" or is_float(dtype)):
-            raise TypeError(f"TensorFlow has no dtype {dtype}. Ask for a number or text.")
-        if column.kind == "text":
-            if self.dtype.by_key:
-                raise DataError(f"{keys[0]!r} holds text, which dtype={dtype} does not parse.")
-            return None
-        return dtype.newbyteorder("=")
+        dtype = parse_dtype(asked)
+        if column.kind != "text" or dtype is TEXT:
+            return dtype
+        if self.dtype.by_key:
+            raise DataError(f"{keys[0]!r} holds text, which dtype={dtype} does not parse.")
+        return None
 
     def _shape(self, path: Path, address: Path, column: Column, kind: str) -> Shape:
         shape = row_shape(column)
@@ -192,14 +205,14 @@ class _Planner:
         listed = self.sample[address].offsets is not None or self.sample[address].kind == "mixed"
         return listed and not (self.source.complete and self.uneven)
 
-    def _pad(self, field: Field, keys: Path, dtype: Dtype) -> Any:
+    def _pad(self, field: Field, keys: Path) -> Any:
         value = None if field.path[0] == "weight" else self.pad.get(keys)
-        pad = fitted(value, field.kind, dtype)
+        pad = fitted(value, field.kind, field.numpy_dtype)
         other_kind = (cell_kind(value) == "text") != (field.kind == "text")
         if pad is None and value is not None and (self.pad.by_key or not other_kind):
             raise ValueError(
                 f"pad_value={value!r} does not fit {describe(field.path)}, which is "
-                f"{'text' if field.kind == 'text' else dtype}. Pass another value or dtype."
+                f"{'text' if field.kind == 'text' else field.dtype}. Pass another value or dtype."
             )
         return ("" if field.kind == "text" else 0) if pad is None else pad
 
@@ -238,46 +251,24 @@ def _typical(column: Column) -> Column:
     return Column(np.zeros(1, FLOAT32))
 
 
-def _dtype(column: Column, kind: str) -> Dtype:
-    if kind != "number":
-        return TEXT if kind == "text" else INT64
-    dtype: Dtype = column.values.dtype.newbyteorder("=")
-    return FLOAT32 if dtype.kind == "f" and dtype.itemsize > 4 else dtype
-
-
-def _matrix_dtype(path: Path, asked: list[Dtype | None]) -> Dtype:
-    dtypes = {dtype for dtype in asked if dtype is not None} or {FLOAT32}
-    dtype = dtypes.pop()
-    if dtypes or dtype is TEXT or (any(own is None for own in asked) and not is_float(dtype)):
-        raise ValueError(
-            f"{describe(path)} becomes one matrix, which has one dtype of numbers. "
-            "Pass by_column=True to give each column its own."
+def _ignoring(leaf: _Leaf, field: Field) -> Field:
+    """A label without classes, with its `ignore` as it is after the cast."""
+    if field.kind != "number" or cell_kind(field.ignore) != "number":
+        raise ValueError(f"ignore_label={field.ignore!r} needs n_classes or classes for text.")
+    if is_null(field.ignore):
+        field = leaf.widened(field, math.nan)
+        return replace(
+            field, fills=(fitted(math.nan, "number", field.numpy_dtype),) * len(leaf.keys)
         )
-    return dtype
+    dtype = field.numpy_dtype
+    return replace(field, ignore=float(dtype.type(field.ignore))) if is_float(dtype) else field
 
 
-def _needs_float(dtype: Dtype, fill: Any) -> bool:
-    """Whether a column of ints or bools is to hold a fill such as NaN or 0.5."""
-    return fitted(fill, "number", dtype) is None and fitted(fill, "number", FLOAT32) is not None
-
-
-def _fill(option: Keyed, keys: Path, kind: str, dtype: Dtype) -> Any:
+def _fill(option: Keyed, keys: Path, field: Field) -> Any:
     """One value fills the columns that it suits; a value named for a column must suit it."""
     value = option.get(keys)
-    fill = fitted(value, kind, dtype)
+    fill = fitted(value, field.kind, field.numpy_dtype)
     if fill is None and value is not None and option.by_key:
-        holds = "text" if kind == "text" else "times" if kind == "time" else dtype
+        holds = field.dtype if field.kind == "number" else HOLDS[field.kind]
         raise ValueError(f"fill={value!r} does not fit {keys[0]!r}, which holds {holds}.")
     return fill
-
-
-def _may_be_ids(column: Column) -> bool:
-    """Whether the column has shown only whole numbers. Float arrays are measurements."""
-    values = column.values
-    if column.kind != "number" or column.sparse or values.dtype.kind not in "iuf":
-        return False
-    if values.dtype.kind != "f":
-        return True
-    head = column.take(slice(0, SAMPLE_ROWS))
-    one_each = row_shape(column) in ((), (None,))
-    return one_each and bool((head.gaps() | (head.values == np.rint(head.values))).all())

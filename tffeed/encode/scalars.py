@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from tffeed.encode.dtypes import Dtype, is_float
 from tffeed.encode.faults import Refusal
-from tffeed.encode.values import Dtype, check, is_float, nanoseconds
+from tffeed.encode.values import check, nanoseconds
 from tffeed.sources.cells import cell_kind, from_cells, is_null
+from tffeed.sources.column import TIMES
 
 
 def plain_scalar(value: Any) -> Any:
@@ -17,14 +19,16 @@ def plain_scalar(value: Any) -> Any:
         return math.nan
     if isinstance(value, Decimal):
         return float(value)
-    return value.item() if isinstance(value, np.generic) and cell_kind(value) != "time" else value
+    return (
+        value.item() if isinstance(value, np.generic) and cell_kind(value) not in TIMES else value
+    )
 
 
 def fitted(value: Any, kind: str, dtype: Dtype) -> Any:
     """`value` as it is encoded in a column of that kind and dtype, or None if it cannot be."""
     value = plain_scalar(value)
     own = cell_kind(value)
-    if own == "time" == kind:
+    if own == kind and kind in TIMES:
         value = int(nanoseconds(from_cells([value]).values)[0])
     elif own != ("text" if kind == "text" else "number"):
         return None

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tffeed.encode.dtypes import as_dtype
 from tffeed.structure import Path
 
 VERSION = 1
@@ -18,7 +19,7 @@ class Field:
     """One leaf of a batch.
 
     Attributes:
-        kind: What the raw values are: "number", "text" or "time".
+        kind: What the raw values are: "number", "text", "time" or "duration".
         dtype: The encoded dtype; "object" for text. Class labels are encoded as small ints.
         shape: The encoded shape of one row. A first axis of None varies from row to row.
         columns: The frame columns that are stacked into this matrix.
@@ -98,16 +99,6 @@ class Schema:
             f"The encoding has version {version}, and this tffeed reads up to version {VERSION}. "
             "Upgrade tffeed."
         )
-
-
-def as_dtype(dtype: Any) -> np.dtype[Any]:
-    """A NumPy dtype from a NumPy or TensorFlow dtype, or its name."""
-    if isinstance(dtype, str) and dtype == "bfloat16":
-        import ml_dtypes  # Comes with TensorFlow.
-
-        dtype = ml_dtypes.bfloat16
-    result: np.dtype[Any] = np.dtype(getattr(dtype, "as_numpy_dtype", dtype))
-    return result
 
 
 def _to_json(value: Any) -> Any:

@@ -12,7 +12,7 @@ from tffeed.sources.column import Column
 
 Shape = tuple[int | None, ...]
 
-_HOLDS = {"number": "numbers", "text": "text", "time": "times"}
+HOLDS = {"number": "numbers", "text": "text", "time": "dates", "duration": "durations"}
 _SHAPE_FIX = (
     "Give every row the same shape, or pass pad_value if their first axis is meant to vary."
 )
@@ -56,8 +56,8 @@ def _wrong_shape(shape: Shape, found: Shape, n_rows: int, row: int) -> Refusal:
 
 
 def _refuse_kind(column: Column, wrong: Any, kind: str) -> None:
-    fix = "Make all its values numbers, text or times, of one kind, or leave it out with columns=."
-    refuse(column, wrong, f"something other than {_HOLDS[kind]}", fix)
+    fix = "Give all its values that one kind, or leave it out with columns=."
+    refuse(column, wrong, f"something other than {HOLDS[kind]}", fix)
 
 
 def _refuse_strays(column: Column, kind: str, shape: Shape) -> None:
@@ -118,6 +118,6 @@ def _retyped_gaps(column: Column, kind: str, shape: Shape) -> Column:
 
 
 def _blank(shape: tuple[int, ...], kind: str) -> Column:
-    values = np.zeros(shape, "datetime64[ns]" if kind == "time" else np.int8)
+    values = np.zeros(shape, {"time": "M8[ns]", "duration": "m8[ns]"}.get(kind, "i1"))
     words = pa.array([""], pa.large_string()) if kind == "text" else None
     return Column(values, np.ones(shape, bool) if math.prod(shape) else None, words)

@@ -6,18 +6,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from tffeed.encode.dtypes import Dtype
 from tffeed.encode.faults import refuse
 from tffeed.machine import empty
-from tffeed.sources.column import Column
+from tffeed.sources.column import TIMES, Column
 from tffeed.structure import Array
 
-Dtype = np.dtype[Any]
-
 _TILE_BYTES = 256 << 10  # Transposing more than this at once falls out of the CPU's cache.
-
-
-def is_float(dtype: Dtype) -> bool:
-    return dtype.kind == "f" or dtype.name == "bfloat16"
 
 
 def check(column: Column, dtype: Dtype, fill: Any, exact: bool, mend_gaps: str) -> None:
@@ -36,7 +31,7 @@ def check(column: Column, dtype: Dtype, fill: Any, exact: bool, mend_gaps: str) 
         values = values.copy()
         values[gaps] = np.zeros((), values.dtype)
         column = Column(values, offsets=column.offsets)
-    if column.kind == "time":
+    if column.kind in TIMES:
         _check_times(column)
         column = Column(nanoseconds(values), offsets=column.offsets)
     if dtype.kind != "O":

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from tffeed.encode.binding import addresses_of, find_one
-from tffeed.encode.values import is_float
+from tffeed.encode.dtypes import is_float
 from tffeed.errors import DataError
 from tffeed.feeders.recipe import Recipe
 from tffeed.sources.base import ChunkedSource

@@ -1,6 +1,5 @@
 """What a source or a machine cannot do is refused at the call, with the way out."""
 
-
 from tffeed.feeders.recipe import Recipe
 from tffeed.machine import memory
 

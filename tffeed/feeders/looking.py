@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from tffeed.encode.dtypes import as_dtype
 from tffeed.encode.labels import decode
-from tffeed.encode.schema import Field, as_dtype
+from tffeed.encode.schema import Field
 from tffeed.feeders.batching import Batching, numpy_batches
 from tffeed.look.plot import Sample, plot_samples
 from tffeed.look.stats import Stats, compute_stats

@@ -7,6 +7,7 @@ from tffeed.encode.outputs import Slot
 from tffeed.encode.schema import Field
 from tffeed.errors import listing
 from tffeed.look.table import as_html, as_text
+from tffeed.sources.column import TIMES
 from tffeed.structure import Path, describe
 
 _HEADER = ("key", "shape", "dtype", "holds")
@@ -45,4 +46,4 @@ def _holds(field: Field | None) -> str:
         return f"{field.n_classes:,} classes: {values}"
     if field and field.columns:
         return f"columns {listing(field.columns, 6)}"
-    return "nanoseconds" if field and field.kind == "time" else ""
+    return "nanoseconds" if field and field.kind in TIMES else ""

@@ -12,22 +12,23 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from tffeed.sources.column import Column, nest
+from tffeed.sources.column import TIMES, Column, nest
 from tffeed.sources.text import from_text
 
 _EXACT_IN_FLOAT64 = 2**53
-_TIMES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
 
 
 @lru_cache(maxsize=256)
 def kind_of(cls: Any) -> str:
-    """What a cell of this type holds: "number", "text", "time", "list", "null" or "other"."""
+    """What a cell of this type holds: a kind of column, "list", "null" or "other"."""
     if cls.__name__ in ("NoneType", "NAType", "NaTType", "MaskedConstant"):
         return "null"
     if issubclass(cls, str | bytes | bytearray):
         return "text"
-    if issubclass(cls, _TIMES):
+    if issubclass(cls, datetime.date | np.datetime64):
         return "time"
+    if issubclass(cls, datetime.time | datetime.timedelta | np.timedelta64):
+        return "duration"
     if issubclass(cls, Number | Decimal | np.bool_ | np.number):
         return "number"
     if issubclass(cls, list | tuple | range) or hasattr(cls, "__array__"):
@@ -70,8 +71,8 @@ def from_cells(cells: Sequence[Any]) -> Column:
         if "text" in kinds:
             strings = pa.array(cells, from_pandas=True)
             return from_text(strings) if kinds <= {"text", "null", "number"} else _mixed(cells)
-        if "time" in kinds:
-            return _times(cells)
+        if kinds.intersection(TIMES):
+            return _times(cells, "time" if "time" in kinds else "duration")
         if kinds <= {"number", "null"}:
             return _numbers(cells, types, "null" in kinds)
     except (TypeError, ValueError, OverflowError):
@@ -121,13 +122,13 @@ def _numbers(cells: Sequence[Any], types: set[type], has_nulls: bool) -> Column:
     return Column(values)
 
 
-def _times(cells: Sequence[Any]) -> Column:
+def _times(cells: Sequence[Any], kind: str) -> Column:
     import pandas as pd
 
-    present, absent = _present(cells, "time")
+    present, absent = _present(cells, kind)
     if isinstance(present[0], datetime.time):  # As the time since midnight.
         present = [pd.Timedelta(cell.isoformat()) for cell in present]
-    if isinstance(present[0], datetime.timedelta | np.timedelta64):
+    if kind == "duration":
         return _spread(pd.to_timedelta(present).to_numpy(), absent)
     return _spread(pd.to_datetime(present, utc=True).tz_localize(None).to_numpy(), absent)
 

@@ -12,6 +12,8 @@ from tffeed.structure import Array
 
 Positions = Array | slice
 
+TIMES = ("time", "duration")  # The kinds that are fed as nanoseconds.
+
 
 @dataclass(slots=True, eq=False)
 class Column:
@@ -39,7 +41,7 @@ class Column:
     def kind(self) -> str:
         if self.words is not None:
             return "text"
-        return {"M": "time", "m": "time", "O": "mixed"}.get(self.values.dtype.kind, "number")
+        return {"M": "time", "m": "duration", "O": "mixed"}.get(self.values.dtype.kind, "number")
 
     @property
     def sparse(self) -> bool:

@@ -1,6 +1,5 @@
 """A table over the arrays and frames that the user holds."""
 
-
 import numpy as np
 
 from tffeed.encode.encoder import Encoder, slices

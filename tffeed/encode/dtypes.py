@@ -1,0 +1,71 @@
+"""Which dtype a column is fed as."""
+
+from typing import Any
+
+import numpy as np
+
+from tffeed.encode.shapes import row_shape
+from tffeed.sources.base import SAMPLE_ROWS
+from tffeed.sources.column import Column
+from tffeed.structure import Path, describe
+
+Dtype = np.dtype[Any]
+
+FLOAT32, INT64, TEXT = np.dtype(np.float32), np.dtype(np.int64), np.dtype(object)
+
+
+def is_float(dtype: Dtype) -> bool:
+    return dtype.kind == "f" or dtype.name == "bfloat16"
+
+
+def as_dtype(dtype: Any) -> Dtype:
+    """A NumPy dtype from a NumPy or TensorFlow dtype, or its name."""
+    if isinstance(dtype, str) and dtype == "bfloat16":
+        import ml_dtypes  # Comes with TensorFlow.
+
+        dtype = ml_dtypes.bfloat16
+    result: Dtype = np.dtype(getattr(dtype, "as_numpy_dtype", dtype))
+    return result
+
+
+def parse_dtype(asked: Any) -> Dtype:
+    """A value of the `dtype` option."""
+    try:
+        dtype = TEXT if isinstance(asked, str) and asked == "string" else as_dtype(asked)
+    except TypeError:
+        raise TypeError(f"dtype must be a NumPy or TensorFlow dtype, not {asked!r}.") from None
+    if dtype.kind in "OUS":
+        return TEXT
+    if not (dtype.kind in "biuc" or is_float(dtype)):
+        raise TypeError(f"TensorFlow has no dtype {dtype}. Ask for a number or text.")
+    return dtype.newbyteorder("=")
+
+
+def default_dtype(column: Column) -> Dtype:
+    if column.kind != "number":
+        return TEXT if column.kind == "text" else INT64
+    dtype: Dtype = column.values.dtype.newbyteorder("=")
+    return FLOAT32 if dtype.kind == "f" and dtype.itemsize > 4 else dtype
+
+
+def matrix_dtype(path: Path, asked: list[Dtype | None]) -> Dtype:
+    dtypes = {dtype for dtype in asked if dtype is not None} or {FLOAT32}
+    dtype = dtypes.pop()
+    if dtypes or dtype is TEXT or (any(own is None for own in asked) and not is_float(dtype)):
+        raise ValueError(
+            f"{describe(path)} becomes one matrix, which has one dtype of numbers. "
+            "Pass by_column=True to give each column its own."
+        )
+    return dtype
+
+
+def may_be_ids(column: Column) -> bool:
+    """Whether the column has shown only whole numbers. Float arrays are measurements."""
+    values = column.values
+    if column.kind != "number" or column.sparse or values.dtype.kind not in "iuf":
+        return False
+    if values.dtype.kind != "f":
+        return True
+    head = column.take(slice(0, SAMPLE_ROWS))
+    one_each = row_shape(column) in ((), (None,))
+    return one_each and bool((head.gaps() | (head.values == np.rint(head.values))).all())
