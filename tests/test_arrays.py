@@ -269,3 +269,11 @@ def test_help_shows_every_option(feeder):
     assert ("n_samples" in parameters) == (feeder is StreamingDataFeeder)
     assert "batch_size: int | None = 32" in text
     assert all(text.count(f"{name}: ") >= 2 for name in parameters)
+
+
+def test_sparse_entries_are_summed_before_they_are_checked():
+    x = sp.csr_matrix(([100, 100], [0, 0], [0, 2, 2]), (2, 2))
+    assert DataFeeder(x).to_numpy().x.tolist() == [[200, 0], [0, 0]]
+    with pytest.raises(DataError, match="int8 cannot hold"):
+        DataFeeder(x, dtype="int8")
+    assert x.nnz == 2

@@ -13,7 +13,7 @@ import zarr
 from distributed import Client, LocalCluster
 from support import assert_same, flat, numbered, order
 
-import tffeed.sources.dask_graph
+import tffeed.sources.dask.graph
 from tffeed import DaskDataFeeder, DataError, DataFeeder
 
 X, Y = numbered(60)
@@ -92,7 +92,7 @@ def test_work_on_the_whole_data_is_done_once_or_refused(how, monkeypatch):
     batches = list(feeder.with_options(shuffle_buffer=10).batches("train", epochs=2))
     assert sorted(np.concatenate([batch.y for batch in batches])) == sorted([*Y, *Y])
     assert list(CALLS.values()) == [1] * 6
-    monkeypatch.setattr(tffeed.sources.dask_graph, "_MOST_KEPT_BYTES", 100)
+    monkeypatch.setattr(tffeed.sources.dask.graph, "_MOST_KEPT_BYTES", 100)
     with pytest.raises(ValueError, match=r"\.persist\(\)"):
         len(DaskDataFeeder(shuffling(counted_frame(), how), columns=["a"]))
     persisted = shuffling(counted_frame(), how).persist()
@@ -291,3 +291,52 @@ def test_a_cluster_recovers_from_a_failure_in_shared_work(tmp_path):
             feeder.to_numpy()
         (tmp_path / "flag").touch()
         assert_same(feeder.to_numpy().x, X - X.mean(0))
+
+
+def halves(**columns):
+    return dd.from_pandas(pd.DataFrame(columns), 2)
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda: dd.concat([halves(a=[1.0, 2, 3, 4]), halves(b=[5.0, 6, 7, 8])]),
+        lambda: halves(a=[1.0, 2, 3, 4], b=[3, 1, 4, 2]).nlargest(3, "b"),
+        lambda: halves(a=[1.0, 2, 3, 4], b=[3, 1, 4, 2]).rolling(2, min_periods=1).mean(),
+    ],
+)
+def test_choosing_columns_keeps_the_rows(build):
+    options = {"columns": ["a"], "fill": 0}
+    expected = DataFeeder(build().compute(), **options).to_numpy().x
+    assert_same(DaskDataFeeder(build(), **options).to_numpy().x, expected)
+
+
+@pytest.mark.parametrize(
+    "reorder",
+    [lambda f: f.sort_values("t"), lambda f: f.merge(dd.from_pandas(FRAME[["id"]], 3), on="id")],
+)
+def test_nothing_is_paired_by_position_with_a_shuffled_frame(reorder):
+    frame = reorder(dd.from_pandas(FRAME, 4))
+    feeder = DaskDataFeeder(frame, columns=["a"], target="id")
+    for pair in (
+        lambda: DaskDataFeeder(frame[["a"]], Y).to_numpy(),
+        lambda: feeder.subset(Y < 9),
+        lambda: feeder.split(0.5, 0.5, groups=frame["t"]),
+    ):
+        with pytest.raises(DataError, match="cannot be paired .*persist"):
+            pair()
+    assert sum(part.n_samples for part in feeder.split(0.5, 0.5, groups="t")) == 60
+    kept = frame.persist()
+    batch = DaskDataFeeder(kept[["a"]], kept["id"].compute()).to_numpy()
+    assert batch.x.ravel().tolist() == batch.y.tolist()
+
+
+def test_the_synchronous_scheduler_means_one_thread():
+    def noted(block):
+        count(threading.get_ident())
+        return block
+
+    x = da.from_array(X, chunks=(2, 2)).map_blocks(noted, meta=X[:0])
+    with dask.config.set(scheduler="synchronous"):
+        assert_same(DaskDataFeeder(x).to_numpy().x, X)
+    assert len(CALLS) == 1

@@ -324,3 +324,60 @@ def test_the_classes_of_a_polars_categorical_do_not_depend_on_row_order():
         (pl.Enum(["yes", "no"]), ["yes", "no"]),
     ]:
         assert DataFeeder([1, 2], pl.Series(["yes", "no"], dtype=dtype), 2).classes == classes
+
+
+@pytest.mark.parametrize("convert", [lambda table: table, pl.from_arrow])
+def test_a_stored_index_is_not_a_column(convert):
+    frame = pd.DataFrame({"a": [1.0, 2, 3]}, index=[7, 2, 5])
+    assert_same(DataFeeder(convert(pa.table(frame))).to_numpy().x, frame.to_numpy("f4"))
+
+
+@pytest.mark.parametrize("axes", [(0, 1, 2), (0, 2, 1)])
+def test_arrow_tensors(axes):
+    tensors = np.arange(24, dtype="u1").reshape(4, 2, 3).transpose(axes)
+    column = pa.FixedShapeTensorArray.from_numpy_ndarray(tensors)
+    assert_same(DataFeeder(column).to_numpy().x, tensors)
+
+
+def test_rare_arrow_layouts():
+    months = pd.period_range("1970-01", periods=2, freq="M")
+    table = pa.table(pd.DataFrame({"month": months}))
+    table = table.append_column("view", pa.array([[1], [2]], pa.list_view(pa.int8())))
+    table = table.append_column("runs", pa.RunEndEncodedArray.from_arrays([2], np.int8([5])))
+    expected = {"month": np.array([[0], [31 * DAY]]), "view": np.int8([[1], [2]])}
+    expected["runs"] = np.int8([[5], [5]])
+    assert_same(DataFeeder(table, by_column=True).to_numpy().x, expected)
+
+
+def test_chunks_with_dictionaries_of_their_own():
+    words = [f"{number}".encode() for number in range(200)]
+    chunks = [pa.array(pd.Categorical(words[at : at + 100])) for at in (0, 100)]
+    assert DataFeeder(pa.chunked_array(chunks)).to_numpy().x.tolist() == words
+    chunks = [pa.array([word, None]).dictionary_encode("encode") for word in "ab"]
+    got = DataFeeder(pa.chunked_array(chunks), fill="-").to_numpy().x
+    assert got.tolist() == [b"a", b"-", b"b", b"-"]
+
+
+def test_a_multi_index_is_rows_of_its_levels():
+    index = pd.MultiIndex.from_tuples([(1, 2), (3, 4)])
+    assert DataFeeder(index).to_numpy().x.tolist() == [[1, 2], [3, 4]]
+
+
+@pytest.mark.parametrize(
+    ("column", "message"),
+    [
+        (pl.Series([1, 2], dtype=pl.Int128), r"x\['c'\] has a type that Arrow cannot read"),
+        (pd.array(["a", "\ud800"], "string[python]"), r"x\['c'\] has .* row 1"),
+        (pd.Categorical([(1, 2), None]), r"x\['c'\] has a missing value .* row 1"),
+    ],
+    ids=["int128", "surrogate", "tuples"],
+)
+def test_rare_columns_are_named(column, message):
+    with pytest.raises(DataError, match=message):
+        DataFeeder({"c": column})
+
+
+def test_durations_do_not_pass_for_dates():
+    feeder = DataFeeder({"when": DAYS})
+    with pytest.raises(DataError, match=r"x\['when'\] has something other than dates"):
+        feeder.with_data({"when": DAYS - DAYS[0]})

@@ -179,3 +179,20 @@ def test_the_dtype_of_class_labels():
     assert train_batch(IDS, n_classes=3, one_hot=False, dtype={"y": "i4"}).y.dtype == np.int32
     with pytest.raises(ValueError, match="do not fit"):
         train_batch(IDS, n_classes=300, one_hot=False, dtype={"y": "i1"})
+
+
+@pytest.mark.parametrize("large", [2**60, 2**63])
+def test_large_class_values_stay_apart(large):
+    classes = [5, large + 1, large + 2]
+    feeder = DataFeeder(X, np.array(classes, "u8")[IDS], classes=classes)
+    assert_same(feeder.to_numpy().y, HOT)
+    assert feeder.decode(HOT).tolist() == [classes[id] for id in IDS]
+
+
+def test_a_sparse_column_of_labels():
+    assert_same(DataFeeder(X, sp.csr_matrix(IDS[:, None]), 3).to_numpy().y, HOT)
+
+
+def test_an_infinite_weight():
+    with pytest.raises(DataError, match="sample_weight has an infinite value .* row 2"):
+        DataFeeder(X, IDS, sample_weight=[1, 1, np.inf, 1])

@@ -66,8 +66,8 @@ def _ignored(column: Column, field: Field) -> Array:
 def _look_up(column: Column, field: Field) -> tuple[Array, Array]:
     if column.words is not None:
         ids = _find(column, field.classes)
-        return ids, ids >= 0
-    ids = positions_in(field.class_array, column.values)
+    else:
+        ids = positions_in(field.class_array, column.values)
     return ids, ids >= 0
 
 
@@ -75,6 +75,9 @@ def positions_in(keys: Array, values: Array) -> Array:
     """Where each value stands in `keys`, or -1."""
     if values.dtype.kind == "f" == keys.dtype.kind:
         keys = keys.astype(values.dtype)  # 0.1 is another number in float32.
+    elif {values.dtype.kind, keys.dtype.kind} == {"i", "u"}:  # NumPy may compare those as floats.
+        at = positions_in(keys.astype(np.int64), values.astype(np.int64))
+        return np.where((keys[at] < 0) == (values < 0), at, -1)
     order = np.argsort(keys)
     at = order[np.searchsorted(keys[order], values).clip(max=len(keys) - 1)]
     return np.where(keys[at] == values, at, -1)

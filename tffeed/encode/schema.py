@@ -52,7 +52,10 @@ class Field:
     def class_array(self) -> Any:
         if self.classes is None:
             return np.arange(self.n_classes or 0)
-        return np.array(self.classes, object if self.kind == "text" else None)
+        if self.kind == "text":
+            return np.array(self.classes, object)
+        unsigned = all(type(value) is int and 0 <= value < 2**64 for value in self.classes)
+        return np.array(self.classes, np.uint64 if unsigned and max(self.classes) >> 63 else None)
 
     @property
     def ragged(self) -> bool:

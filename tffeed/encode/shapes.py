@@ -35,7 +35,7 @@ def conform(column: Column, kind: str, shape: Shape) -> Column:
     found = row_shape(column)
     if found == shape:
         return column
-    if {found, shape} == {(), (1,)} and not column.sparse:
+    if {found, shape} == {(), (1,)}:
         return column.reshaped((len(column), 1) if shape else (len(column),))
     wrong = np.ones(len(column), bool)
     if column.offsets is not None and shape[:1] != (None,) and shape and found[1:] == shape[1:]:

@@ -116,7 +116,7 @@ def cast(column: Column, dtype: Dtype, fill: Any) -> Column:
         out = empty(rows.shape, dtype)
         out.fill(0)
         at = np.repeat(np.arange(len(out)) * out.shape[1], np.diff(rows.indptr)) + rows.indices
-        np.add.at(out.reshape(-1), at, data)
+        out.reshape(-1)[at] = data
         return Column(out)
     if column.values.dtype == dtype and fill is None:
         return column if column.missing is None else Column(column.values, offsets=column.offsets)

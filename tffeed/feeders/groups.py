@@ -8,7 +8,7 @@ from tffeed.encode.binding import addresses_of, find_one
 from tffeed.encode.dtypes import is_float
 from tffeed.errors import DataError
 from tffeed.feeders.recipe import Recipe
-from tffeed.sources.base import ChunkedSource
+from tffeed.sources.base import ChunkedSource, Source
 from tffeed.sources.column import Column, concat
 from tffeed.sources.leaves import check_aligned, is_a, is_dask, to_column
 from tffeed.structure import Array, flatten_roles
@@ -53,7 +53,9 @@ def factorize(column: Column) -> Array:
 
 
 def check_index(recipe: Recipe, values: Any, name: str, rows: Any) -> None:
-    """A series that stands beside a frame's rows must have their index."""
+    """Values beside the rows go by position, so a series must have the rows' index."""
+    if isinstance(recipe.data.source, Source):
+        recipe.data.source.check_pairing(name)
     if is_a(values, "pandas", "Series"):
         for path, leaf in flatten_roles(recipe.options.x, recipe.options.y).items():
             if is_a(leaf, "pandas", "DataFrame", "Series"):

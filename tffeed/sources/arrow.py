@@ -10,16 +10,29 @@ from tffeed.sources.cells import from_cells
 from tffeed.sources.column import Column, decoded, nest
 from tffeed.sources.text import from_text, single
 
+_LISTS = (
+    pa.ListType | pa.LargeListType | pa.FixedSizeListType | pa.ListViewType | pa.LargeListViewType
+)
+
 
 def from_arrow(array: Any) -> Column:
     kind = array.type
     if not types.is_nested(kind) and str(kind).removesuffix("_view").endswith(("string", "binary")):
         return from_text(array)
+    if (wider := _joinable(array)) is not None:
+        return from_arrow(wider)
     array = single(array)
     if array.null_count == len(array) > 0 and not types.is_primitive(kind):
         return Column(np.full(len(array), np.nan))
-    if isinstance(kind, pa.FixedShapeTensorType) and not kind.permutation:
-        return from_arrow(array.storage).reshaped((len(array), *kind.shape))
+    if isinstance(kind, pa.FixedShapeTensorType):
+        column = from_arrow(array.storage).reshaped((len(array), *kind.shape))
+        axes = [0, *(axis + 1 for axis in kind.permutation or range(len(kind.shape)))]
+        missing = None if column.missing is None else column.missing.transpose(axes)
+        return Column(column.values.transpose(axes), missing)
+    if types.is_run_end_encoded(kind):
+        import pyarrow.compute as pc
+
+        return from_arrow(pc.run_end_decode(array))
     if types.is_dictionary(kind):
         codes = array.indices.cast(pa.int32()).fill_null(-1).to_numpy()
         categories = array.dictionary.drop_null().to_pylist()
@@ -27,7 +40,7 @@ def from_arrow(array: Any) -> Column:
             categories.sort()
         return decoded(codes, from_arrow(array.dictionary), categories)
     missing = array.is_null().to_numpy(zero_copy_only=False) if array.null_count else None
-    if isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
+    if isinstance(kind, _LISTS):
         items = from_arrow(array.flatten()).rectangular()
         if items.offsets is None and not types.is_map(kind):
             import pyarrow.compute as pc
@@ -45,6 +58,19 @@ def from_arrow(array: Any) -> Column:
     # Straight from the buffer: to_numpy would copy, and turn ints with gaps into floats.
     values = np.frombuffer(array.buffers()[1] or b"", dtype, array.offset + len(array))
     return Column(values[array.offset :], missing)
+
+
+def _joinable(array: Any) -> Any:
+    """Chunks in a type that can hold them all together, or None if theirs does."""
+    kind = array.type
+    if getattr(array, "num_chunks", 1) < 2:
+        return None
+    if types.is_dictionary(kind):
+        if any(chunk.dictionary.null_count for chunk in array.chunks):
+            return array.cast(kind.value_type)
+        wider = pa.dictionary(pa.int32(), kind.value_type, kind.ordered)
+        return None if kind == wider else array.cast(wider)
+    return array.cast(pa.large_list(kind.value_type)) if types.is_list(kind) else None
 
 
 def _numpy_dtype(kind: Any) -> Any:

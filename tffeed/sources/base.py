@@ -36,6 +36,9 @@ class Source(ABC):
         """The source for a feeder that may read other columns of the same data."""
         return self
 
+    def check_pairing(self, name: str) -> None:  # noqa: B027
+        """Refuse values that are given beside the rows, if the rows have no order to go by."""
+
     @abstractmethod
     def tally(self, address: Path) -> Mapping[Any, int] | None:
         """How often each value of a label occurs, or None if the source cannot tell."""

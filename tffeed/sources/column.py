@@ -175,6 +175,8 @@ def decoded(codes: Array, dictionary: Column, categories: list[Any]) -> Column:
         return Column(np.full(len(codes), np.nan))
     if missing.any():
         column = dictionary.take(np.maximum(codes, 0))
+        if column.offsets is not None:
+            missing = missing.repeat(column.lengths)
         column.missing = missing if column.missing is None else missing | column.missing
     else:
         column = dictionary.take(codes)

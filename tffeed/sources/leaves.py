@@ -4,6 +4,7 @@ A leaf is one array, series or frame. An address is a leaf's path, followed by a
 if the leaf is a frame.
 """
 
+import re
 import sys
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -20,6 +21,10 @@ from tffeed.structure import Path, describe
 
 # The column names of each leaf that is a frame, and None for the other leaves.
 Layout = dict[Path, list[str] | None]
+
+
+# How pandas and dask store a nameless index in Arrow. Fed as a column, it could leak the label.
+_STORED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 
 
 def is_a(leaf: Any, module: str, *classes: str) -> bool:
@@ -51,10 +56,11 @@ def is_in_memory(leaf: Any) -> bool:
 
 def column_labels(leaf: Any) -> list[Any] | None:
     """A frame's columns as it names them, or None if the leaf is no frame."""
-    if isinstance(leaf, pa.Table | pa.RecordBatch):
-        return list(leaf.column_names)
-    if any(is_a(leaf, library, "DataFrame") for library in ("pandas", "polars", "dask.dataframe")):
+    if is_a(leaf, "pandas", "DataFrame") or is_a(leaf, "dask.dataframe", "DataFrame"):
         return list(leaf.columns)
+    if isinstance(leaf, pa.Table | pa.RecordBatch) or is_a(leaf, "polars", "DataFrame"):
+        own = leaf.column_names if hasattr(leaf, "column_names") else leaf.columns
+        return [name for name in own if not _STORED_INDEX.fullmatch(name)]
     names = getattr(getattr(leaf, "dtype", None), "names", None)
     return list(names) if names else None
 
@@ -132,10 +138,14 @@ def read_columns(leaves: Mapping[Path, Any], addresses: Iterable[Path]) -> dict[
     columns = {}
     for path, own in by_leaf(leaves, addresses).items():
         leaf = leaves[path]
-        if own == [path]:
-            columns[path] = to_column(leaf)
-        else:
-            columns |= {at: to_column(leaf[label]) for at, label in labels_of(leaf, own).items()}
+        for address, label in ({path: None} if own == [path] else labels_of(leaf, own)).items():
+            try:
+                columns[address] = to_column(leaf if address == path else leaf[label])
+            except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+                raise DataError(
+                    f"{describe(address)} has a type that Arrow cannot read ({error}). Cast it to "
+                    "an ordinary one, or leave it out with columns=."
+                ) from error
     return columns
 
 
@@ -153,11 +163,22 @@ def to_column(leaf: Any) -> Column:
 
         return from_pandas(leaf)
     if isinstance(leaf, pa.Array | pa.ChunkedArray):
-        return from_arrow(leaf)
+        of_pandas = getattr(leaf.type, "extension_name", "").startswith("pandas.")
+        return to_column(leaf.to_pandas()) if of_pandas else from_arrow(leaf)
     if hasattr(leaf, "__arrow_c_stream__"):
         return from_arrow(pa.chunked_array(leaf))
     if is_sparse(leaf):
-        return Column(leaf.tocsr() if leaf.ndim == 2 else leaf.toarray())
+        return _from_sparse(leaf)
     if is_a(leaf, "tensorflow", "RaggedTensor"):
         return from_cells(leaf.to_list())
     return from_array(leaf)
+
+
+def _from_sparse(leaf: Any) -> Column:
+    if leaf.shape[1:] in ((), (1,)) or leaf.ndim > 2:
+        return Column(leaf.toarray())
+    rows = leaf.tocsr()
+    if not rows.has_canonical_format:  # A cell may be split over several entries.
+        rows = rows.copy()
+        rows.sum_duplicates()
+    return Column(rows)

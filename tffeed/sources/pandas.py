@@ -16,6 +16,8 @@ from tffeed.structure import Path, describe
 
 def from_pandas(leaf: Any) -> Column:
     """A column from a series, an index or an extension array."""
+    if isinstance(leaf, pd.MultiIndex):
+        return from_array(leaf)
     dtype, array = leaf.dtype, getattr(leaf, "array", leaf)
     if isinstance(dtype, pd.CategoricalDtype):
         categories = dtype.categories
@@ -28,7 +30,10 @@ def from_pandas(leaf: Any) -> Column:
         return Column(np.asarray(array.tz_convert(None)))
     if isinstance(dtype, pd.IntervalDtype) or not hasattr(array, "__arrow_array__"):
         return from_array(leaf)
-    return from_arrow(pa.array(array))
+    try:
+        return from_arrow(pa.array(array))
+    except UnicodeEncodeError:  # As objects, the cell at fault gets named.
+        return from_array(leaf)
 
 
 def check_indexes(leaves: Mapping[Path, Any], first_row: int) -> None:

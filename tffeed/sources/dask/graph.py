@@ -11,10 +11,11 @@ from typing import Any
 
 import dask
 import dask.threaded
-from dask._task_spec import DataNode, Task, TaskRef, convert_legacy_graph
 from dask.sizeof import sizeof
 
 from tffeed.machine import cores
+from tffeed.sources.dask import internals
+from tffeed.sources.dask.internals import DataNode, Task, TaskRef
 
 Key = Hashable
 
@@ -33,9 +34,16 @@ def active_client() -> Any:
         return None
 
 
+def _local_threads() -> int:
+    """dask's own settings count: readers that are not thread-safe rely on them."""
+    if dask.config.get("scheduler", None) in ("sync", "synchronous", "single-threaded"):
+        return 1
+    return int(dask.config.get("num_workers", None) or cores())
+
+
 def parallelism() -> int:
     client = active_client()
-    return cores() if client is None else max(1, sum(client.nthreads().values()))
+    return _local_threads() if client is None else max(1, sum(client.nthreads().values()))
 
 
 class Graph:
@@ -46,24 +54,20 @@ class Graph:
         self._kept = kept
         self._tasks: dict[Key, Any] = {}
         self.keys: list[list[Key]] = []
-        frames = [each for each in collections if hasattr(each, "divisions")]
+        self._shared: set[Key] = set()
+        self.shuffled = False
         arrays = iter(
             dask.optimize(*(each for each in collections if not hasattr(each, "divisions")))
         )
-        # Peer-to-peer shuffles can be read only once, and disk shuffles order rows by chance.
-        with dask.config.set({"dataframe.shuffle.method": "tasks"}):
-            for collection in collections:
-                if any(collection is frame for frame in frames):
-                    # Not optimize(): it merges partitions, differently for x and y, and fuses
-                    # the work that they share into each.
-                    lowered = collection.expr.simplify().lower_completely()
-                else:
-                    lowered = next(arrays)
-                self._tasks |= convert_legacy_graph(dict(lowered.__dask_graph__()))
-                self.keys.append(list(dask.core.flatten(lowered.__dask_keys__())))
-        self._shared: set[Key] = set()
-        names = {str(key[0] if isinstance(key, tuple) else key) for key in self._tasks}
-        if any(name.startswith(("zpartd-", "shuffle-barrier-")) for name in names):
+        for collection in collections:
+            if hasattr(collection, "divisions"):
+                plan = internals.lowered(collection)
+                self.shuffled |= internals.has_shuffle(plan)
+            else:
+                plan = next(arrays)
+            self._tasks |= internals.tasks_of(plan)
+            self.keys.append(list(dask.core.flatten(plan.__dask_keys__())))
+        if internals.shuffles_by_chance(self._tasks):
             raise ValueError(
                 "This dask collection holds a disk or peer-to-peer shuffle, which orders rows by "
                 "chance, so x and y could not be paired. Pass the frame instead of arrays made "
@@ -193,5 +197,5 @@ class _PoolOwner:
     """Ends its threads when it is dropped, whatever still refers to the pool."""
 
     def __init__(self) -> None:
-        self.pool = ThreadPoolExecutor(cores(), "tffeed-dask")
+        self.pool = ThreadPoolExecutor(_local_threads(), "tffeed-dask")
         weakref.finalize(self, self.pool.shutdown, wait=False)

@@ -8,6 +8,7 @@ import numpy as np
 
 from tffeed.errors import DataError
 from tffeed.sources.base import SAMPLE_ROWS
+from tffeed.sources.dask import internals
 from tffeed.sources.leaves import cut, is_dask, labels_of
 from tffeed.structure import Path, describe
 
@@ -27,8 +28,11 @@ def by_rows(path: Path, leaf: Any) -> Any:
 
 
 def select(leaf: Any, addresses: list[Path]) -> Any:
-    is_frame = hasattr(leaf, "divisions") and leaf.ndim == 2
-    return leaf[list(labels_of(leaf, addresses).values())] if is_frame else leaf
+    """A frame with only these columns, if dask can leave out the others and keep its rows."""
+    if not hasattr(leaf, "divisions") or leaf.ndim == 1:
+        return leaf
+    labels = list(labels_of(leaf, addresses).values())
+    return leaf[labels] if internals.can_drop_columns(leaf) else leaf
 
 
 def row_bytes(leaf: Any, addresses: list[Path]) -> int:
@@ -41,7 +45,9 @@ def free_rows(leaf: Any) -> Any:
     """Rows that cost nothing: the first of a leaf in memory, and none of a lazy one."""
     if not is_dask(leaf):
         return cut(leaf, 0, SAMPLE_ROWS)
-    return leaf._meta if hasattr(leaf, "divisions") else np.empty((0, *leaf.shape[1:]), leaf.dtype)
+    if hasattr(leaf, "divisions"):
+        return internals.empty_frame(leaf)
+    return np.empty((0, *leaf.shape[1:]), leaf.dtype)
 
 
 def dtypes_of(leaf: Any, path: Path, addresses: list[Path]) -> dict[Path, Any]:
@@ -56,22 +62,7 @@ def tells_all(dtype: Any) -> bool:
     return isinstance(dtype, np.dtype) and dtype.kind in "biufcmM"
 
 
-def has_known_categories(dtype: Any) -> bool:
-    if not hasattr(dtype, "categories"):
-        return False
-    from dask.dataframe.utils import UNKNOWN_CATEGORIES
-
-    return dtype.categories is not None and UNKNOWN_CATEGORIES not in dtype.categories
-
-
 def known_lengths(leaf: Any) -> Sequence[int] | None:
     if hasattr(leaf, "chunks"):
         return None if math.isnan(leaf.shape[0]) else leaf.chunks[0]
-    # Private, but the only way to read lengths from Parquet's metadata. It saves a whole pass.
-    from dask.dataframe.dask_expr._expr import Lengths, Literal, Partitions
-
-    if any(isinstance(step, Partitions) for step in leaf.expr.walk()):
-        return None  # dask gives these the lengths of other partitions.
-    lengths = Lengths(leaf.expr).simplify()
-    known = isinstance(lengths, Literal) and len(lengths.value) == leaf.npartitions
-    return lengths.value if known else None
+    return internals.stored_lengths(leaf)

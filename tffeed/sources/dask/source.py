@@ -14,7 +14,7 @@ from tffeed.sources.base import ChunkedSource, T, Work
 from tffeed.sources.column import Column
 from tffeed.sources.dask import meta
 from tffeed.sources.dask.graph import Graph, Key, parallelism
-from tffeed.sources.dask.survey import Survey
+from tffeed.sources.dask.survey import Survey, unpaired
 from tffeed.sources.leaves import (
     Layout,
     by_leaf,
@@ -73,6 +73,10 @@ class DaskSource(ChunkedSource):
         other = copy.copy(self)
         other._edges, other._graphs, other._sampled = None, {}, set()
         return other
+
+    def check_pairing(self, name: str) -> None:
+        if self._survey.shuffled:
+            raise unpaired(name)
 
     def tally(self, address: Path) -> Counter[Any]:
         if address not in self._survey.tallies:
@@ -162,6 +166,6 @@ def _joined(parts: list[Any]) -> Any:
         import pandas as pd
 
         return pd.concat(parts)
-    from dask.array.core import concatenate_lookup
+    from dask.array.dispatch import concatenate_lookup
 
     return concatenate_lookup.dispatch(type(parts[0]))(parts, axis=0)

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from tffeed.errors import DataError
 from tffeed.progress import progress
 from tffeed.sources.base import SAMPLE_ROWS, count_values
 from tffeed.sources.column import Column, offsets_of
-from tffeed.sources.dask import meta
+from tffeed.sources.dask import internals, meta
 from tffeed.sources.dask.graph import Graph, Key
 from tffeed.sources.leaves import (
     by_leaf,
@@ -22,7 +23,15 @@ from tffeed.sources.leaves import (
     read_columns,
 )
 from tffeed.sources.memory import require_rows
-from tffeed.structure import Array, Path
+from tffeed.structure import Array, Path, describe
+
+
+def unpaired(name: str) -> DataError:
+    return DataError(
+        f"{name} cannot be paired with this dask frame by position: a merge, sort or shuffle "
+        "orders its rows differently in each plan. Keep the values in a column of the frame and "
+        "name it, or call .persist() on the frame first."
+    )
 
 
 class Survey:
@@ -33,6 +42,7 @@ class Survey:
         self.offsets: dict[Path, Array] = {}
         self.heads: dict[Path, Column] = {}
         self.tallies: dict[Path, Counter[Any]] = {}
+        self.shuffled = False  # Known once a graph has been made.
         self._kept: dict[tuple[Any, Key], Any] = {}
         if known := self._lengths():
             require_rows(common_length(known))
@@ -45,6 +55,10 @@ class Survey:
         """The tasks behind these columns, and the partition keys of each lazy leaf."""
         paths = self._lazy(groups)
         graph = Graph([meta.select(self.leaves[path], groups[path]) for path in paths], self._kept)
+        self.shuffled |= graph.shuffled
+        for path in groups:
+            if self.shuffled and path not in paths:
+                raise unpaired(describe(path))
         return graph, dict(zip(paths, graph.keys, strict=True))
 
     def sample(self, addresses: list[Path], labels: Collection[Path]) -> None:
@@ -68,7 +82,7 @@ class Survey:
             call = partial(_survey_partition, [path], own, ())
             graph.run({0: (call, [keys[path][first]])}, lambda _, seen: self.heads.update(seen[1]))
         for address, dtype in dtypes.items():
-            if not meta.has_known_categories(dtype):  # Each partition may have other ones.
+            if not internals.has_known_categories(dtype):  # Each partition may have other ones.
                 self.heads[address].categories = None
 
     def count(
