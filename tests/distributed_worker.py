@@ -100,6 +100,8 @@ def workers():
     if keras.__version__.startswith("2"):  # Keras 3's fit fails under this strategy on any data.
         whole = feeder(4)
         result["fit"] = fit(strategy, whole, whole.dataset("train"))[1].groups
+        part = feeder(2).shard(strategy.cluster_resolver.task_id, 2)
+        result["fit a shard directly"] = fit(strategy, part, part.dataset("train"))[1].groups
         own = strategy.distribute_datasets_from_function(
             lambda _: shard.dataset("train", epochs=None)
         )

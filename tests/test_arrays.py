@@ -277,3 +277,11 @@ def test_sparse_entries_are_summed_before_they_are_checked():
     with pytest.raises(DataError, match="int8 cannot hold"):
         DataFeeder(x, dtype="int8")
     assert x.nnz == 2
+
+
+def test_a_dataset_of_datasets():
+    import tensorflow as tf
+
+    feeders = [DataFeeder([1, 2]), DataFeeder([3])]
+    joined = tf.data.Dataset.from_tensor_slices([each.dataset("eval") for each in feeders])
+    assert [x.numpy().tolist() for x in joined.flat_map(lambda own: own)] == [[[1], [2]], [[3]]]

@@ -15,12 +15,12 @@ ON_TENSORFLOW = keras.backend.backend() == "tensorflow"
 QUIET = {"verbose": 0, "shuffle": False}
 
 
-def linear(width=2, outputs=1, loss="mse", rate=1e-3):
+def linear(width=2, outputs=1, loss="mse", rate=1e-3, **options):
     start = keras.initializers.Constant(0.1)
     model = keras.Sequential(
         [keras.Input((width,)), keras.layers.Dense(outputs, None, True, start)]
     )
-    model.compile(keras.optimizers.SGD(rate), loss)
+    model.compile(keras.optimizers.SGD(rate), loss, **options)
     return model
 
 
@@ -156,13 +156,15 @@ def test_a_restored_run_ends_with_the_same_weights(source, steps, tmp_path):
     assert_same(train(backup()), train())
 
 
-def test_initial_epoch():
+@pytest.mark.parametrize(("steps", "at_once"), [(None, 1), (None, 4), (6, 4)])
+def test_initial_epoch(steps, at_once):
     def train(stretches):
-        model = linear()
+        model = linear(steps_per_execution=at_once)
         for first, last in stretches:
             feeder = DataFeeder(*numbered(18), batch_size=4)
             fit = {"initial_epoch": first, "epochs": last, "callbacks": [feeder.callback()]}
-            model.fit(feeder.dataset("train"), **fit, **QUIET)
+            dataset = feeder.dataset("train", epochs=None if steps else 1)
+            model.fit(dataset, steps_per_epoch=steps, **fit, **QUIET)
         return model.get_weights()
 
     assert_same(train([(0, 2), (2, 4)]), train([(0, 4)]))
@@ -173,7 +175,7 @@ def test_initial_epoch():
     [
         (lambda f: f.dataset("train", epochs=4), (2, 4, 2), [2, 3]),
         (lambda f: f.dataset("train").repeat(), (0, 3, 4), [0, 1, 2, 3, 4, 5]),
-        (lambda f: f.dataset("train").repeat(), (2, 6, 1), [1, 2]),
+        (lambda f: f.dataset("train", epochs=None), (2, 6, 1), [1, 2]),
         (lambda f: f.dataset("train").repeat().prefetch(4), (1, 5, 2), [1, 2, 3, 4]),
     ],
 )
@@ -196,3 +198,22 @@ def test_a_resume_that_cannot_be_placed_is_refused():
     fit = {"initial_epoch": 1, "epochs": 2, "steps_per_epoch": 3, "callbacks": [feeder.callback()]}
     with pytest.raises(tf.errors.OpError, match="n_samples"):
         linear().fit(feeder.dataset("train", epochs=None), **fit, **QUIET)
+
+
+def test_a_resume_on_a_shortened_dataset_is_refused():
+    feeder = DataFeeder(*numbered(12), batch_size=2)
+    fit = {"initial_epoch": 2, "epochs": 3, "callbacks": [feeder.callback()]}
+    with pytest.raises(tf.errors.OpError, match=r"instead of repeat\(\) or take\(\)"):
+        linear().fit(feeder.dataset("train").take(3), **fit, **QUIET)
+
+
+def test_weights_that_keras_would_line_up_with_the_rows_are_refused():
+    y = np.ones((3, 3))
+    y[0, 1:] = np.nan
+    feeder = DataFeeder(np.zeros((3, 3, 1)), y, ignore_label=np.nan)
+    with pytest.raises(ValueError, match="a last axis of 1"):
+        feeder.dataset("eval")
+    mended = feeder.with_options(output_map=lambda y: y[..., None])
+    model = keras.Sequential([mended.keras_inputs(), keras.layers.Dense(1, use_bias=False)])
+    model.compile("sgd", "mse")
+    assert model.evaluate(mended.dataset("eval"), verbose=0) == pytest.approx(7 / 9)

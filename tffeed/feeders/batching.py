@@ -1,5 +1,6 @@
 """The part of a feeder that gives batches."""
 
+from collections import deque
 from collections.abc import Callable, Generator, Mapping
 from contextlib import closing
 from dataclasses import replace
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
     from tffeed.tf.hooks import Hooks
 
+_DATASETS_KEPT = 16
 _NOT_DATA = (
     "A feeder is not data itself, since training and prediction need different batches. "
     'Use feeder.dataset(mode) or feeder.batches(mode), with "train", "eval" or "predict".'
@@ -34,6 +36,8 @@ class Batching:
         check_options(recipe)
         self._recipe, self._counter = recipe, EpochCounter()
         self._feeds = Feeds(recipe, self._counter)
+        # A dataset works while its object lives, and `interleave` or `tf.function` may drop that.
+        self._recent: deque[Any] = deque(maxlen=_DATASETS_KEPT)
 
     def dataset(
         self,
@@ -55,7 +59,9 @@ class Batching:
         """
         from tffeed.tf.dataset import make_dataset
 
-        return make_dataset(*self._feed(self._feeds, mode, epochs, start_step, last_batch))
+        dataset = make_dataset(*self._feed(self._feeds, mode, epochs, start_step, last_batch))
+        self._recent.append(dataset)
+        return dataset
 
     def batches(
         self,

@@ -123,6 +123,7 @@ class Feeds:
         )
         return Feed(
             outputs.slots,
+            rows if recipe.batch_size else 0,
             recipe.batch_size if all_full else None,
             length,
             recipe.data.is_one_shot,

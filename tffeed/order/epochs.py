@@ -1,6 +1,34 @@
 """Which epoch a feeder's next training pass begins with."""
 
 import threading
+from typing import NamedTuple
+
+
+class Loop(NamedTuple):
+    """A training loop that starts after `done` epochs of its own, of `steps` steps each."""
+
+    done: int
+    steps: int | None
+    steps_at_once: int = 1  # From endless data, each of its epochs takes a multiple of this.
+
+    @property
+    def endless_steps(self) -> int:
+        return -(-(self.steps or 0) // self.steps_at_once) * self.steps_at_once
+
+    def start(self, epochs: int | None, steps: int | None) -> tuple[int, int]:
+        """The epoch and step that it has reached in passes of `epochs` epochs of `steps`."""
+        if not (self.done and self.steps):
+            return self.done * (epochs or 1), 0
+        if steps and not epochs:
+            return divmod(self.done * self.endless_steps, steps)
+        if steps and epochs and self.steps in (steps, epochs * steps):
+            return self.done * self.steps // steps, 0
+        # Whether a finite pass of another length was repeated or cut short cannot be seen here.
+        raise ValueError(
+            f"Keras resumes with epochs of {self.steps} steps, which are not this dataset's own, "
+            "so its place in the data is unknown. Use dataset(..., epochs=None) with "
+            "steps_per_epoch instead of repeat() or take(), and give a stream n_samples."
+        )
 
 
 class EpochCounter:
@@ -10,34 +38,27 @@ class EpochCounter:
 
     def set(self, epoch: int) -> None:
         self.next = epoch
-        self._leader: tuple[int, int | None] | None = None
+        self._leader: Loop | None = None
         self._pace: tuple[int, int] | None = None
 
     def claim(self, epochs: int | None, steps: int | None, one_shot: bool) -> tuple[int, int]:
         """The epoch and step at which a pass of `epochs` begins, if an epoch has `steps`."""
         with self._lock:
             epoch, step = self.next, 0
-            if self._leader:
-                (count, its_steps), self._leader = self._leader, None
-                epoch = count * (epochs or 1)
-                if its_steps and not one_shot:
-                    epoch, step = divmod(count * its_steps, steps) if steps else (0, count)
-                    if step and (epochs or not steps):
-                        raise ValueError(
-                            f"Keras resumes at step {count * its_steps}, inside an epoch. That "
-                            "needs dataset(..., epochs=None), and on a stream also n_samples."
-                        )
-                    self._pace = (its_steps, steps) if steps and not epochs else None
+            loop, self._leader = self._leader, None
+            if loop and one_shot:
+                epoch = loop.done
+            elif loop:
+                epoch, step = loop.start(epochs, steps)
+                if loop.steps and steps and not epochs:
+                    self._pace = loop.endless_steps, steps
             self.next = epoch + (epochs or 1)
             return epoch, step
 
-    def follow(self, count: int, steps: int | None) -> None:
-        """A training loop starts after `count` epochs of its own, of `steps` steps each.
-
-        Only its first pass is moved. Later ones follow on, and may be opened early by a prefetch.
-        """
+    def follow(self, loop: Loop) -> None:
+        """Only its first pass is moved. Later ones follow on, and may be opened by a prefetch."""
         with self._lock:
-            self._leader, self._pace = (count, steps), None
+            self._leader, self._pace = loop, None
 
     def finish(self, count: int) -> None:
         """One of that loop's epochs is over. An endless pass may have run through several."""

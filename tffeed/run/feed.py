@@ -88,6 +88,7 @@ class Feed:
     """One request for batches, checked and ready to run any number of times."""
 
     slots: tuple[Slot, ...]
+    rows: int  # In a full batch, as far as that is known.
     batch_size: int | None  # Only if every batch has it.
     length: Callable[[], int | None]  # The batches in a pass that starts now.
     one_shot: bool

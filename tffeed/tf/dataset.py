@@ -5,6 +5,7 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from tffeed.machine import cores
 from tffeed.order.schedule import Cut
 from tffeed.run.feed import ENDLESS, Batch, Block, Feed, Pass, places_of, ready
 from tffeed.sources.column import Column
-from tffeed.structure import ROLES, Array, flatten_roles, rebuild
+from tffeed.structure import ROLES, Array, describe, flatten, flatten_roles, rebuild
 from tffeed.tf import bridge, wire
 from tffeed.tf.bridge import Dataset
 from tffeed.tf.hooks import Hooks
@@ -55,7 +56,7 @@ class FeederDataset(tf.data.Dataset):  # type: ignore[misc]
         return self._dataset.with_options(_untuned()).reduce(initial_state, reduce_func, name)
 
     def cardinality(self) -> Any:
-        # What is left of a one-shot stream changes, so it cannot be built into the graph.
+        # For lengths that cannot be built into the graph, such as the rest of a one-shot stream.
         length = self._length() if self._length else None
         return super().cardinality() if length is None else tf.constant(length, tf.int64)
 
@@ -76,12 +77,38 @@ def element(x: Any, y: Any, weight: Any) -> Any:
 
 def make_dataset(feed: Feed, hooks: Hooks | None, arrange: Arrange = element) -> Dataset:
     dataset, _ = _elements(feed, hooks, arrange)
-    length = None if feed.one_shot else feed.length()
-    if length is not None:
+    if arrange is element:
+        _check_weight_axes(dataset.element_spec, feed.rows)
+    # Across workers, Keras 2 splits each batch of a shard again, yet would stop at this length.
+    unstated = feed.one_shot or (feed.sharded and _among_workers())
+    if not unstated and (length := feed.length()) is not None:
         count = tf.data.INFINITE_CARDINALITY if length == ENDLESS else length
         dataset = dataset.apply(tf.data.experimental.assert_cardinality(count))
     dataset = dataset.with_options(_inherited(feed))
-    return FeederDataset(dataset, feed.length if feed.one_shot else None)
+    return FeederDataset(dataset, feed.length if unstated else None)
+
+
+def _among_workers() -> bool:
+    return any("/job:" in device.name for device in tf.config.list_logical_devices("CPU"))
+
+
+def _check_weight_axes(spec: Any, rows: int) -> None:
+    """Keras's regression losses drop the last axis, and then broadcast against the weights."""
+    if not (isinstance(spec, tuple) and len(spec) == 3):
+        return
+    weights = flatten(spec[2], ("y",))
+    for path, label in flatten(spec[1], ("y",)).items():
+        axes = label.shape[1:].as_list()
+        if path not in weights or not label.dtype.is_floating or weights[path].shape[1:] != axes:
+            continue
+        shape = [rows, *axes]
+        if axes[-1:] not in ([], [1]) and all(b and a in (1, b) for a, b in pairwise(shape)):
+            raise ValueError(
+                f"{describe(path)} and its weights have the shape {tuple(shape)}. Keras would "
+                "average the loss over the last axis, and line the weights up with the wrong one. "
+                "Give the labels (output_map=lambda y: y[..., None]) and the model's output a last "
+                "axis of 1. For a loss of your own, another batch_size will do."
+            )
 
 
 def hooked_batches(feed: Feed, hooks: Hooks) -> Generator[Batch, None, None]:

@@ -5,8 +5,10 @@ from typing import Any
 
 import tensorflow as tf
 
-from tffeed.order.epochs import EpochCounter
+from tffeed.order.epochs import EpochCounter, Loop
 from tffeed.structure import Path, rebuild
+
+_KERAS_3 = hasattr(tf.keras, "ops")
 
 
 def inputs(specs: Mapping[Path, Any]) -> Any:
@@ -37,7 +39,9 @@ class FollowEpochs(tf.keras.callbacks.Callback):  # type: ignore[misc]
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         if self._starting:
-            self._counter.follow(epoch, (self.params or {}).get("steps"))
+            # Keras 3 runs an epoch's last execution in full. Keras 2 cuts it short.
+            at_once = self.model.steps_per_execution if _KERAS_3 else 1
+            self._counter.follow(Loop(epoch, (self.params or {}).get("steps"), at_once))
         self._starting = False
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:

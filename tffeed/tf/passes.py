@@ -46,8 +46,8 @@ _exiting = False
 def open_pass(token: Array) -> np.int64:
     if (opener := _openers.get(int(token))) is None or _exiting:
         raise RuntimeError(
-            "This dataset reads from a feeder that is gone. It works only in the process that "
-            "made it, while the dataset object that the feeder returned is still referenced."
+            "This dataset's source is gone. It works only in the process that made it, and there "
+            "only while its feeder or the dataset itself is kept in a variable."
         )
     handle = secrets.randbits(62)
     _running[handle] = _Running(opener, opener.open())
