@@ -12,6 +12,8 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from tffeed import Batch
+
 ROUNDS = int(os.environ.get("ROUNDS", "5"))
 
 
@@ -74,7 +76,7 @@ def race(case, interface="dataset", mode="train", hook=None, appended=None):
 
     feeder = prepared(lambda: case.feeder(input_map=hook))
     if interface == "batches":
-        ways = {"tffeed": lambda: (batch[:2] for batch in feeder().batches(mode))}
+        ways = {"tffeed": lambda: feeder().batches(mode)}
         if hook or not case.generators:
             for name, make in case.datasets.items():
                 dataset = prepared(lambda make=make: peer(make))
@@ -153,6 +155,7 @@ def _same_rows(passes):
     for name, batches in passes.items():
         rows, checksum = 0, 0.0
         for batch in batches:
+            batch = batch[:2] if isinstance(batch, Batch) else batch
             leaves = [np.asarray(leaf) for leaf in tf.nest.flatten(batch) if leaf is not None]
             rows += len(leaves[0])
             for leaf in leaves:

@@ -89,16 +89,17 @@ MODES = ("train", "predict")
 
 
 def _entries(jobs, interfaces, hooks):
-    for (name, case), interface, mode, hook in product(jobs.items(), interfaces, MODES, hooks):
+    # Plain batches go first: once a generator dataset exists, TensorFlow slows NumPy's loops.
+    for (name, case), hook, interface, mode in product(jobs.items(), hooks, interfaces, MODES):
         title = f"{name}: {interface}, {mode}{', hook' if hook else ''}"
         yield Entry(title, case, 2, {"interface": interface, "mode": mode, "hook": hook})
 
 
 WIDE = [
-    *_entries(sources(200_000), ("dataset", "batches"), (None, cheap_hook)),
+    *_entries(sources(200_000), ("batches", "dataset"), (None, cheap_hook)),
     *_entries(sources(40_000), ("fit",), (None, cheap_hook)),
-    *_entries(SHAPES, ("dataset", "batches"), (None,)),
+    *_entries(SHAPES, ("batches", "dataset"), (None,)),
     Entry("50,000 classes: dataset, train", partial(cases.many_classes), 2),
-    *_entries({"150 rows": partial(cases.small)}, ("first batch", "batches"), (None, cheap_hook)),
+    *_entries({"150 rows": partial(cases.small)}, ("batches", "first batch"), (None, cheap_hook)),
     Entry("Grain and Hugging Face: dataset, train", partial(cases.other_libraries), 2),
 ]
