@@ -98,8 +98,11 @@ def race(case, interface="dataset", mode="train", hook=None, appended=None):
         model = _model(ways["tffeed"]())
         runs["Keras on arrays"] = lambda: case.fit_arrays(model, mode)
         peers.append("Keras on arrays")
-    if plain and case.limit:
-        runs["limit"] = lambda: case.limit(mode)
+    if interface in ("dataset", "batches") and not (hook or appended) and case.limit:
+        runs["bare work"] = lambda: case.limit(mode)
+    if interface in ("dataset", "loop", "fit") and not appended:
+        floor = _ready_made(ways["tffeed"](), rows)
+        runs["TensorFlow alone"] = _runner(interface, mode, lambda: floor, False)
     return Result(rows, medians(runs), peers)
 
 
@@ -120,6 +123,15 @@ def medians(runs, rounds=ROUNDS):
 
 def drainer(dataset):
     return tf.function(lambda: dataset.reduce(0, lambda count, _: count + 1), autograph=False)
+
+
+def _ready_made(dataset, rows):
+    """One finished batch over and over: what the consumer costs when data costs nothing."""
+    batch = next(iter(dataset))
+    steps = -(-rows // len(tf.nest.flatten(batch)[0]))
+    options = tf.data.Options()
+    options.autotune.enabled = False
+    return tf.data.Dataset.from_tensors(batch).repeat(steps).with_options(options)
 
 
 def _runner(interface, mode, way, fresh):

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, overload
 
 import numpy as np
 
@@ -44,10 +44,21 @@ def as_array(items: Items) -> Array:
     return np.arange(items.start, items.stop) if isinstance(items, range) else items
 
 
-def select(items: Items, picks: Items) -> Array:
+def as_positions(items: Items) -> Array | slice:
+    return slice(items.start, items.stop) if isinstance(items, range) else items
+
+
+@overload
+def select(items: Items, picks: Array) -> Array: ...
+@overload
+def select(items: Items, picks: Items) -> Items: ...
+def select(items: Items, picks: Items) -> Items:
+    """`items[picks]`. A range of a range stays one, so that its rows can be copied in one piece."""
+    if isinstance(picks, range):
+        return items[picks.start : picks.stop]
     if isinstance(items, range):
-        return as_array(picks) + items.start if items.start else as_array(picks)
-    return items[as_array(picks)]
+        return picks + items.start if items.start else picks
+    return items[picks]
 
 
 @dataclass(frozen=True)

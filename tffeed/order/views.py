@@ -52,17 +52,17 @@ class View:
         return replace(self, starts=select(self.starts, items))
 
     def first_rows(self, items: Items | None = None) -> Array:
-        starts = as_array(self.starts) if items is None else select(self.starts, items)
+        starts = as_array(self.starts if items is None else select(self.starts, items))
         return starts if self.window is None else select(self.window.sequence, starts)
 
-    def rows(self, items: Items, role: str | int) -> Array:
+    def rows(self, items: Items, role: str | int) -> Items:
         """The rows that give the items their x, y or weight, with a window's axes."""
         starts = select(self.starts, items)
-        return starts if self.window is None else self.window.rows(starts, role)
+        return starts if self.window is None else self.window.rows(as_array(starts), role)
 
     def rows_spanned(self, items: Items) -> Array:
         """Every row that the items touch, sorted, each once."""
-        rows = _distinct(select(self.starts, items))
+        rows = _distinct(as_array(select(self.starts, items)))
         if self.window is None:
             return rows
         fresh = np.minimum(np.diff(rows, append=rows[-1] + self.window.span), self.window.span)

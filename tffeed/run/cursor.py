@@ -8,7 +8,7 @@ import numpy as np
 
 from tffeed.encode.encoder import Encoder, Rows, join
 from tffeed.errors import DataError
-from tffeed.order.segments import Items
+from tffeed.order.segments import Items, as_positions
 from tffeed.run.feed import POLL_SECONDS
 from tffeed.run.reader import Reader
 from tffeed.sources.column import Column
@@ -84,9 +84,7 @@ class Cursor:
             if len(picks) > count:
                 self._ready.appendleft((rows, picks[count:]))
                 picks = picks[:count]
-            parts.append(
-                rows.take(slice(picks.start, picks.stop) if isinstance(picks, range) else picks)
-            )
+            parts.append(rows.take(as_positions(picks)))
             count -= len(picks)
         return join(parts)
 

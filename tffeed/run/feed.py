@@ -1,6 +1,6 @@
 """What a pass gives to its consumers."""
 
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise, repeat
 from typing import Any, NamedTuple, TypeVar
@@ -61,25 +61,25 @@ class Block(NamedTuple):
 def places_of(cut: Cut, positions: Array) -> list[Any]:
     """The index, pad, epoch and step of each batch, as four sequences."""
     epoch, first, count, size, pad = cut
-    index = positions.reshape(count, size).copy()
+    index = positions.reshape(count, size)
     return [index, [pad] * count, [epoch] * count, range(first, first + count)]
 
 
-def _split(column: Column, count: int, size: int) -> list[Array]:
+def _split(column: Column, count: int, size: int) -> Iterable[Array]:
     values = np.require(column.array(), requirements=["C", "W"])
     if column.offsets is None:
-        return list(values.reshape(count, size, *values.shape[1:]))
+        return values.reshape(count, size, *values.shape[1:])
     bounds = pairwise(column.offsets[::size].tolist())
     return [values[a:b].reshape(size, (b - a) // size, *values.shape[1:]) for a, b in bounds]
 
 
-def _per_batch(tree: Any, count: int) -> list[Any]:
-    """A structure of lists as a list of structures."""
+def _per_batch(tree: Any, count: int) -> Iterable[Any]:
+    """A structure of sequences as a sequence of structures."""
     if isinstance(tree, dict):
         rows = zip(*(_per_batch(child, count) for child in tree.values()), strict=True)
-        return [dict(zip(tree, row, strict=True)) for row in rows]
+        return map(dict, map(zip, repeat(list(tree)), rows))
     if isinstance(tree, tuple):
-        return list(zip(*(_per_batch(child, count) for child in tree), strict=True))
+        return zip(*(_per_batch(child, count) for child in tree), strict=True)
     return [None] * count if tree is None else tree
 
 

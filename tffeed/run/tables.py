@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from tffeed.encode.encoder import Rows, join
 from tffeed.machine import cores
 from tffeed.order.schedule import Cut, Schedule
-from tffeed.order.segments import Items, Order, Segment, as_array, select
+from tffeed.order.segments import Items, Order, Segment, as_array, as_positions, select
 from tffeed.order.views import View, is_ascending
 from tffeed.run.feed import Make, Pass, T
 from tffeed.run.sizing import BlockSizes
@@ -42,13 +42,19 @@ class TablePass:
 
     def run(self, epochs: Iterable[int], step: int, make: Make[T]) -> Pass[T]:
         """The blocks of these epochs, beginning at `step` of the first."""
-        loader, workers = Workers(1), Workers(cores())
+        threads = 0 if self._is_tiny else cores()
+        loader, workers = Workers(min(threads, 1)), Workers(threads)
         try:
             jobs = self._submit(epochs, step, make, loader, workers)
             yield from results(ahead(jobs, self.sizes.depth))
         finally:
             loader.close()
             workers.close()
+
+    @property
+    def _is_tiny(self) -> bool:
+        """Whether an epoch takes less time than starting a thread."""
+        return isinstance(self.table, Table) and self.schedule.steps <= next(self.sizes.limits())
 
     def _submit(
         self, epochs: Iterable[int], step: int, make: Make[T], loader: Workers, workers: Workers
@@ -123,17 +129,17 @@ def gather(
     locate: Callable[[Array], Array] | None = None,
 ) -> Rows:
     """Some items of a view. `locate` finds the view's rows in a table that holds only some."""
-    items = as_array(items)
     rows = {role: view.rows(items, role) for role in {path[0] for path in paths}}
     columns = {}
     for path in paths:
-        own = rows[path[0]] if locate is None else locate(rows[path[0]])
-        column = table.take(path, own.ravel())
-        columns[path] = (
-            column.reshaped(own.shape + column.values.shape[1:]) if own.ndim > 1 else column
-        )
+        own = rows[path[0]] if locate is None else locate(as_array(rows[path[0]]))
+        if isinstance(own, range) or own.ndim == 1:
+            columns[path] = table.take(path, as_positions(own))
+        else:
+            column = table.take(path, own.ravel())
+            columns[path] = column.reshaped(own.shape + column.values.shape[1:])
     first = view.first_rows(items)
-    return Rows(columns, first if table.positions is None else table.positions[first])
+    return Rows(columns, first.copy() if table.positions is None else table.positions[first])
 
 
 def _stretch(load: Load, start: int, stop: int) -> Rows:

@@ -16,7 +16,10 @@ _live: "weakref.WeakSet[Workers]" = weakref.WeakSet()
 
 
 class Workers:
-    """Runs jobs in the order given. ThreadPoolExecutor would finish its queue before exiting."""
+    """Runs jobs in the order given; with no threads, at once.
+
+    ThreadPoolExecutor would finish its queue before exiting.
+    """
 
     def __init__(self, most_threads: int) -> None:
         self._most_threads = most_threads
@@ -29,6 +32,9 @@ class Workers:
         if self._closed:
             raise InterruptedError("The pass was closed.")
         future: Future[T] = Future()
+        if not self._most_threads:
+            future.set_result(job())
+            return future
         self._jobs.put((future, job))
         if len(self._threads) < self._most_threads:
             thread = threading.Thread(target=self._work, name="tffeed-worker", daemon=True)

@@ -82,6 +82,12 @@ class Column:
         missing = None if self.missing is None else self.missing[rows]
         return Column(_take(self.values, rows), missing, self.words, offsets, self.categories)
 
+    def copy(self) -> "Column":
+        """With values of its own, in rows."""
+        values = empty(self.values.shape, self.values.dtype)
+        values[...] = self.values
+        return Column(values, self.missing, self.words, self.offsets, self.categories)
+
     def reshaped(self, shape: tuple[int, ...], offsets: Array | None = None) -> "Column":
         """The same values in another layout."""
         missing = None if self.missing is None else self.missing.reshape(shape)

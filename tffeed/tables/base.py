@@ -4,8 +4,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from pathlib import Path as FilePath
 
+import numpy as np
+
 from tffeed.encode.schema import Field, Schema
-from tffeed.sources.column import Column
+from tffeed.sources.column import Column, Positions
 from tffeed.structure import Array, Path, Spacing
 
 
@@ -18,7 +20,8 @@ class Table(ABC):
     folder: FilePath | None = None
 
     @abstractmethod
-    def take(self, path: Path, rows: Array) -> Column: ...
+    def take(self, path: Path, rows: Positions) -> Column:
+        """Encoded rows, which are the caller's to keep or change."""
 
     @abstractmethod
     def lengths(self, path: Path) -> Array:
@@ -33,11 +36,17 @@ class EncodedTable(Table):
         self.fields = {field.path: field for field in schema.fields if field.path in columns}
         self.n_rows = len(next(iter(columns.values())))
 
-    def take(self, path: Path, rows: Array) -> Column:
-        return self.columns[path].take(rows)
+    def take(self, path: Path, rows: Positions) -> Column:
+        return owned(self.columns[path].take(rows), self.columns[path])
 
     def lengths(self, path: Path) -> Array:
         return self.columns[path].lengths
 
     def row_bytes(self, path: Path) -> int:
         return self.columns[path].row_bytes
+
+
+def owned(column: Column, origin: Column) -> Column:
+    """The column, copied if it is a view of `origin`."""
+    is_view = not origin.sparse and np.may_share_memory(column.values, origin.values)
+    return column.copy() if is_view else column

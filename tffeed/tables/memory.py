@@ -4,11 +4,11 @@ import numpy as np
 
 from tffeed.encode.encoder import Encoder, slices
 from tffeed.machine import memory
-from tffeed.sources.column import Column
+from tffeed.sources.column import Column, Positions
 from tffeed.sources.memory import MemorySource
 from tffeed.sources.numpy import is_mapped
 from tffeed.structure import Array, Path
-from tffeed.tables.base import Table
+from tffeed.tables.base import Table, owned
 
 # Gathering from many columns misses the CPU's cache once per value. Up to this size, packing
 # them into rows once is worth the memory.
@@ -31,13 +31,24 @@ class MemoryTable(Table):
         self._admitted = encoder.admit(resident, self._raw, 0)
         self._encoded = {path: self._encode(path) for path in resident if self._worth_keeping(path)}
 
-    def take(self, path: Path, rows: Array) -> Column:
+    def take(self, path: Path, rows: Positions) -> Column:
         if path in self._encoded:
-            return self._encoded[path].take(rows)
-        if path in self._admitted:
-            return self._encoder.cast(path, [c.take(rows) for c in self._admitted[path]], rows)
-        raw = {at: self._raw[at].take(rows) for at in self._encoder.addresses([path])}
-        return self._encoder.encode([path], raw, rows)[path]
+            return owned(self._encoded[path].take(rows), self._encoded[path])
+        origin = rows.start if isinstance(rows, slice) else rows
+        if path not in self._admitted:
+            raw = {at: self._raw[at] for at in self._encoder.addresses([path])}
+            taken = {at: column.take(rows) for at, column in raw.items()}
+            return owned(
+                self._encoder.encode([path], taken, origin)[path], next(iter(raw.values()))
+            )
+        columns = self._admitted[path]
+        if _scattered(columns) and not isinstance(rows, slice) and not self.fields[path].ragged:
+            # Each cell is a cache miss, and those cost a third as much in ascending order.
+            order = rows.argsort()
+            rows, back = rows[order], np.empty_like(order)
+            back[order] = np.arange(len(order))
+            return self._encoder.cast(path, [c.take(rows) for c in columns], rows).take(back)
+        return owned(self._encoder.cast(path, [c.take(rows) for c in columns], origin), columns[0])
 
     def lengths(self, path: Path) -> Array:
         return self._raw[self._encoder.addresses([path])[0]].ragged().lengths
@@ -46,10 +57,9 @@ class MemoryTable(Table):
         field, columns = self.fields[path], self._admitted[path]
         if field.kind == "text" or (field.n_classes and not field.shape):
             return True  # Only codes or ids are kept.
-        first = columns[0]
-        scattered = len(columns) > 1 or not (first.sparse or first.values.flags.c_contiguous)
         most = memory() // 8 if len(columns) >= _WIDE_FRAME else _MOST_PACKED_BYTES
-        return scattered and len(columns) * first.values.size * field.numpy_dtype.itemsize <= most
+        size = len(columns) * columns[0].values.size * field.numpy_dtype.itemsize
+        return _scattered(columns) and size <= most
 
     def _encode(self, path: Path) -> Column:
         field, columns = self.fields[path], self._admitted[path]
@@ -59,3 +69,8 @@ class MemoryTable(Table):
         for rows in slices(self.n_rows, sum(column.row_bytes for column in columns[:_WIDE_FRAME])):
             out[rows] = self._encoder.cast(path, [c.take(rows) for c in columns], rows.start).values
         return Column(out)
+
+
+def _scattered(columns: list[Column]) -> bool:
+    """Whether a row's values lie apart in memory."""
+    return len(columns) > 1 or not (columns[0].sparse or columns[0].values.flags.c_contiguous)

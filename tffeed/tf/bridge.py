@@ -1,12 +1,13 @@
 """A tf.data pipeline that pulls whole blocks from Python and cuts them into batches.
 
-It is built from `tf.raw_ops`, because `from_generator` traces anew for every dataset, checks
-and casts each element in Python, and ties the generator's life to a callback's.
+It is built from `tf.raw_ops`. `from_generator` traces anew for every dataset, checks and casts
+each element in Python, and ties the generator's life to a callback's. `Dataset.rebatch` adds a
+map, which takes longer to set up than a small epoch does to run.
 """
 
 import weakref
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import lru_cache, wraps
 from typing import Any
 
 import tensorflow as tf
@@ -18,128 +19,149 @@ from tffeed.tf.wire import Tensor
 Dataset = Any
 
 _to_variant, _from_variant = tf.data.experimental.to_variant, tf.data.experimental.from_variant
-_HANDLE = tf.TensorSpec([], tf.int64)
+_INT = tf.TensorSpec([], tf.int64)
 
 # A dataset that is built inside a graph outlives its Python object.
 _held_by_graph: "weakref.WeakKeyDictionary[Any, list[Any]]" = weakref.WeakKeyDictionary()
-
-
-class _Program:
-    """The traced functions for one set of slots. They hold no data, so datasets share them."""
-
-    def __init__(self, slots: tuple[Slot, ...], one_by_one: bool) -> None:
-        self._slots, self._one_by_one = slots, one_by_one
-        self._block = wire.block_specs(slots)
-        self._open = _trace(lambda at: tf.numpy_function(passes.open_pass, [at], tf.int64), _HANDLE)
-        self._close = _trace(
-            lambda at: tf.numpy_function(passes.close_pass, [at], tf.int64), _HANDLE
-        )
-        self._same = _trace(lambda handle: handle, _HANDLE)
-        self._next = _trace(self._receive, _HANDLE)
-        self._padded = any(slot.padded for slot in slots)
-        if one_by_one:
-            self._has_rows = _trace(lambda *block: block[-1], *self._block, _FLAG)
-            self._cut = _trace(self._only_batch, *self._block, _FLAG)
-        else:
-            self._cut = _trace(self._batches, *self._block)
-
-    def batches(self, token: int, specs: Sequence[Any], prefetch: bool) -> Tensor:
-        block = [*self._block, _FLAG] if self._one_by_one else self._block
-        # The generator only owns the pass, and repeats its handle. The map fetches the blocks on
-        # the calling thread, so that waiting for one never holds a thread that the model needs.
-        handles = tf.raw_ops.GeneratorDataset(
-            init_func_other_args=[tf.constant(token, tf.int64)],
-            next_func_other_args=[],
-            finalize_func_other_args=[],
-            init_func=_use(self._open),
-            next_func=_use(self._same),
-            finalize_func=_use(self._close),
-            **_outputs([_HANDLE]),
-        )
-        blocks = _map(handles, self._next, [], block)
-        if prefetch:
-            blocks = tf.raw_ops.PrefetchDataset(
-                input_dataset=blocks, buffer_size=1, **_outputs(block)
-            )
-        if self._one_by_one:
-            blocks = tf.raw_ops.FilterDataset(
-                input_dataset=blocks,
-                other_arguments=[],
-                predicate=_use(self._has_rows),
-                **_outputs(block),
-            )
-            return _map(blocks, self._cut, [], specs)
-        return tf.raw_ops.FlatMapDataset(
-            input_dataset=blocks, other_arguments=[], f=_use(self._cut), **_outputs(specs)
-        )
-
-    def _receive(self, handle: Tensor) -> list[Tensor]:
-        block = wire.receive(passes.next_block, handle, self._slots)
-        return [*block, block[1] > 0] if self._one_by_one else block
-
-    def _only_batch(self, *flagged: Tensor) -> list[Tensor]:
-        if self._padded:
-            return wire.batch_of(flagged[:-1], tf.constant(0, tf.int64), self._slots)
-        return list(flagged[2:-1])
-
-    def _batches(self, size: Tensor, count: Tensor, *values: Tensor) -> Tensor:
-        if not self._padded:
-            return _to_variant(tf.data.Dataset.from_tensors(values).rebatch(size))
-        cut = _trace(
-            lambda at, *block: wire.batch_of(block, at, self._slots), _HANDLE, *self._block
-        )
-        specs = [
-            tf.TensorSpec([None, *slot.shape], wire.tensor_dtype(slot)) for slot in self._slots
-        ]
-        return _map(_to_variant(tf.data.Dataset.range(count)), cut, [size, count, *values], specs)
-
-
-_FLAG = tf.TensorSpec([], tf.bool)
-_shared_program = lru_cache(maxsize=64)(_Program)
 
 
 def pull(
     opener: passes.Opener, slots: Sequence[Slot], spec: Any, one_by_one: bool, prefetch: bool
 ) -> Dataset:
     """A dataset of `spec`, whose leaves are the slots. With `one_by_one`, a block is a batch."""
-    anonymous = tuple(slot._replace(path=()) for slot in slots)
-    eager = tf.executing_eagerly()
+    anonymous, specs = tuple(slot._replace(path=()) for slot in slots), tf.nest.flatten(spec)
+    block = _outputs(wire.block_specs(slots))
     with tf.device("CPU"):
-        program = (_shared_program if eager else _Program)(anonymous, one_by_one)
-        dataset = _from_variant(
-            program.batches(opener.token, tf.nest.flatten(spec), prefetch), spec
+        # The generator only owns the pass, and repeats its handle. The map fetches the blocks on
+        # the calling thread, so that waiting for one never holds a thread that the model needs.
+        handles = tf.raw_ops.GeneratorDataset(
+            init_func_other_args=[tf.constant(opener.token, tf.int64)],
+            next_func_other_args=[],
+            finalize_func_other_args=[],
+            init_func=_callback(passes.open_pass),
+            next_func=_same_handle(),
+            finalize_func=_callback(passes.close_pass),
+            **_outputs([_INT]),
         )
-    dataset._tffeed_holds = opener, program
-    if not eager:
+        receive = _receive(anonymous)
+        blocks = _map(handles, receive, [], wire.block_specs(slots), may_end=True)
+        if prefetch:
+            blocks = tf.raw_ops.PrefetchDataset(input_dataset=blocks, buffer_size=1, **block)
+        if one_by_one:
+            blocks = tf.raw_ops.FilterDataset(
+                input_dataset=blocks, other_arguments=[], predicate=_has_rows(anonymous), **block
+            )
+            batches = _map(blocks, _only_batch(anonymous), [], specs)
+        else:
+            batches = tf.raw_ops.FlatMapDataset(
+                input_dataset=blocks, other_arguments=[], f=_batches(anonymous), **_outputs(specs)
+            )
+        dataset = _from_variant(batches, spec)
+    dataset._tffeed_holds = opener, receive  # A callback lives as long as its traced function.
+    if not tf.executing_eagerly():
         _held_by_graph.setdefault(tf.compat.v1.get_default_graph(), []).append(opener)
     return dataset
 
 
-def _trace(function: Callable[..., Any], *specs: Any) -> Any:
-    def traced(*tensors: Tensor) -> Any:
-        return function(*tensors)
+def map_in_place(dataset: Dataset, traced: Any, spec: Any) -> Dataset:
+    """Map a function that was traced for tf.data, on the thread that asks for each element."""
+    with tf.device("CPU"):
+        variant = _map(_to_variant(dataset), traced, traced.captured_inputs, tf.nest.flatten(spec))
+        mapped = _from_variant(variant, spec)
+    mapped._tffeed_holds = dataset, traced
+    return mapped
 
+
+def _shared(make: Callable[..., Any]) -> Callable[..., Any]:
+    """Traced functions hold no data, so all eager datasets use the same ones."""
+    cached = lru_cache(maxsize=64)(make)
+
+    @wraps(make)
+    def traced(*key: Any) -> Any:
+        if tf.executing_eagerly():
+            return cached(*key)
+        function = make(*key)
+        function.add_to_graph(tf.compat.v1.get_default_graph())
+        return function
+
+    return traced
+
+
+@_shared
+def _callback(function: Any) -> Any:
+    return _trace(lambda number: tf.numpy_function(function, [number], tf.int64), _INT)
+
+
+@_shared
+def _same_handle() -> Any:
+    return _trace(lambda handle: handle, _INT)
+
+
+@_shared
+def _receive(slots: tuple[Slot, ...]) -> Any:
+    return _trace(lambda handle: wire.receive(passes.next_block, handle, slots), _INT)
+
+
+@_shared
+def _has_rows(slots: tuple[Slot, ...]) -> Any:
+    return _trace(lambda size, count, has_rows, *_: has_rows, *wire.block_specs(slots))
+
+
+@_shared
+def _only_batch(slots: tuple[Slot, ...]) -> Any:
+    def only(*block: Tensor) -> Any:
+        padded = any(slot.padded for slot in slots)
+        return wire.batch_of(block, tf.constant(0, tf.int64), slots) if padded else block[3:]
+
+    return _trace(only, *wire.block_specs(slots))
+
+
+@_shared
+def _one_batch(slots: tuple[Slot, ...]) -> Any:
+    specs = wire.block_specs(slots)
+    return _trace(lambda number, *block: wire.batch_of(block, number, slots), _INT, *specs)
+
+
+@_shared
+def _batches(slots: tuple[Slot, ...]) -> Any:
+    specs = [tf.TensorSpec([None, *slot.shape], wire.tensor_dtype(slot)) for slot in slots]
+
+    def cut(*block: Tensor) -> Tensor:
+        size, count, _, *values = block
+        if any(slot.padded for slot in slots):
+            numbers = _to_variant(tf.data.Dataset.range(count))
+            return _map(numbers, _one_batch(slots), list(block), specs)
+        whole = tf.raw_ops.TensorDataset(components=values, output_shapes=[s.shape for s in specs])
+        return tf.raw_ops.RebatchDatasetV2(
+            input_dataset=whole, batch_sizes=size, drop_remainder=False, **_outputs(specs)
+        )
+
+    return _trace(cut, *wire.block_specs(slots))
+
+
+def _trace(function: Callable[..., Any], *specs: Any) -> Any:
     # With this attribute tf.data runs a function as it is, on its own device. Placing and
     # optimising these few ops would cost 20 ms at the start of every pass.
     attributes = {"experimental_ints_on_device": True}
-    plain = tf.function(traced, autograph=False, experimental_attributes=attributes)
+    plain = tf.function(function, autograph=False, experimental_attributes=attributes)
     return plain.get_concrete_function(*specs)
 
 
-def _use(function: Any) -> Any:
-    if not tf.executing_eagerly():
-        function.add_to_graph(tf.compat.v1.get_default_graph())
-    return function
-
-
-def _map(dataset: Tensor, function: Any, arguments: list[Tensor], specs: Sequence[Any]) -> Tensor:
+def _map(
+    dataset: Tensor,
+    function: Any,
+    arguments: list[Tensor],
+    specs: Sequence[Any],
+    may_end: bool = False,
+) -> Tensor:
+    """With `may_end`, StopIteration in the function ends the data."""
     # Handing a few cheap ops to another thread takes longer than running them.
     return tf.raw_ops.MapDataset(
         input_dataset=dataset,
         other_arguments=arguments,
-        f=_use(function),
+        f=function,
         use_inter_op_parallelism=False,
-        preserve_cardinality=False,  # StopIteration in the function ends the data.
+        preserve_cardinality=not may_end,
         **_outputs(specs),
     )
 

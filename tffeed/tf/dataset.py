@@ -12,7 +12,6 @@ import numpy as np
 import tensorflow as tf
 
 from tffeed.encode.outputs import Slot
-from tffeed.machine import cores
 from tffeed.order.schedule import Cut
 from tffeed.run.feed import ENDLESS, Batch, Block, Feed, Pass, places_of, ready
 from tffeed.sources.column import Column
@@ -20,12 +19,11 @@ from tffeed.structure import ROLES, Array, describe, flatten, flatten_roles, reb
 from tffeed.tf import bridge, wire
 from tffeed.tf.bridge import Dataset
 from tffeed.tf.hooks import Hooks
-from tffeed.tf.lift import NeedsSample, unconverted
+from tffeed.tf.lift import NeedsSample
+from tffeed.tf.mapping import map_batches
 from tffeed.tf.passes import Opener
 
 Arrange = Callable[[Any, Any, Any], Any]  # Makes a dataset's element from x, y and weight.
-
-_SMALL_BATCHES_PER_CORE = 4  # In the hooks at once, so that no core waits for a hand-over.
 
 # Every row carries its batch's seed pair and epoch, so that cutting needs no care.
 _STAMP = Slot(("stamp",), np.dtype(np.int64), (3,))
@@ -40,6 +38,7 @@ class FeederDataset(tf.data.Dataset):  # type: ignore[misc]
 
     def __init__(self, dataset: Dataset, length: Callable[[], int | None] | None) -> None:
         self._dataset, self._length = dataset, length
+        self._untuned = dataset.with_options(_untuned())
         super().__init__(tf.data.experimental.to_variant(dataset))
 
     @property
@@ -50,10 +49,10 @@ class FeederDataset(tf.data.Dataset):  # type: ignore[misc]
         return [self._dataset]
 
     def __iter__(self) -> Any:
-        return iter(self._dataset.with_options(_untuned()))
+        return iter(self._untuned)
 
     def reduce(self, initial_state: Any, reduce_func: Any, name: str | None = None) -> Any:
-        return self._dataset.with_options(_untuned()).reduce(initial_state, reduce_func, name)
+        return self._untuned.reduce(initial_state, reduce_func, name)
 
     def cardinality(self) -> Any:
         # For lengths that cannot be built into the graph, such as the rest of a one-shot stream.
@@ -197,9 +196,7 @@ def _elements(feed: Feed, hooks: Hooks | None, arrange: Arrange) -> tuple[Datase
         return arrange(*hooks.apply(raw["x"], raw.get("y"), raw.get("weight"), stamp))
 
     dataset, opener = _pull(feed, [*feed.slots, _STAMP] if hooks.need_stamp else feed.slots, dict)
-    # A parallel map reads ahead, which would cost a one-shot stream rows.
-    calls = None if feed.one_shot else cores() * (1 if feed.one_by_one else _SMALL_BATCHES_PER_CORE)
-    hooked = partial(dataset.map, unconverted(apply), calls)
+    hooked = partial(map_batches, dataset, apply, feed)
     try:
         return hooked(), opener
     except NeedsSample:

@@ -1,7 +1,8 @@
 """How a block crosses from NumPy into the graph: the two ends of one format.
 
-First come the rows per batch and the number of batches. Then each slot sends its values; text
-goes as one string of bytes with starts and lengths, and a padded slot adds its batches' bounds.
+First come the rows per batch, the number of batches, and whether there are any. Then each slot
+sends its values; text goes as one string of bytes with starts and lengths, and a padded slot adds
+its batches' bounds.
 """
 
 from collections.abc import Sequence
@@ -22,7 +23,7 @@ def tensor_dtype(slot: Slot) -> Any:
 
 
 def send(columns: Sequence[Column], size: int, batches: int) -> list[Array]:
-    wire = [np.array(size, np.int64), np.array(batches, np.int64)]
+    wire = [np.array(size, np.int64), np.array(batches, np.int64), np.array(True)]
     for column in columns:
         if column.words is None:
             wire.append(column.values)
@@ -38,7 +39,7 @@ def send(columns: Sequence[Column], size: int, batches: int) -> list[Array]:
 
 def nothing(slots: Sequence[Slot]) -> list[Array]:
     """A block of no batches."""
-    wire = [np.array(1, np.int64), np.array(0, np.int64)]
+    wire = [np.array(1, np.int64), np.array(0, np.int64), np.array(False)]
     for slot in slots:
         shape = (0, *_inner_shape(slot))
         if slot.dtype.hasobject:
@@ -54,7 +55,7 @@ def receive(callback: Any, handle: Tensor, slots: Sequence[Slot]) -> list[Tensor
     """The next block as tensors of `block_specs`."""
     dtypes = [tf.string if a.dtype.hasobject else tf.as_dtype(a.dtype) for a in nothing(slots)]
     wire = iter(tf.numpy_function(callback, [handle], dtypes))
-    block = [next(wire), next(wire)]
+    block = [next(wire), next(wire), next(wire)]
     for slot in slots:
         if slot.dtype.hasobject:
             data, starts, lengths = next(wire), next(wire), next(wire)
@@ -68,7 +69,7 @@ def receive(callback: Any, handle: Tensor, slots: Sequence[Slot]) -> list[Tensor
 
 
 def block_specs(slots: Sequence[Slot]) -> list[Any]:
-    specs = [tf.TensorSpec([], tf.int64)] * 2
+    specs = [tf.TensorSpec([], dtype) for dtype in (tf.int64, tf.int64, tf.bool)]
     for slot in slots:
         specs.append(tf.TensorSpec([None, *_inner_shape(slot)], tensor_dtype(slot)))
         if slot.padded:
@@ -78,7 +79,7 @@ def block_specs(slots: Sequence[Slot]) -> list[Any]:
 
 def batch_of(block: Sequence[Tensor], number: Tensor, slots: Sequence[Slot]) -> list[Tensor]:
     """One batch of a block."""
-    size, _, *rest = block
+    size, _, _, *rest = block
     tensors, batch = iter(rest), []
     for slot in slots:
         values = next(tensors)
