@@ -109,6 +109,8 @@ def race(case, interface="dataset", mode="train", hook=None, appended=None):
 def medians(runs, rounds=ROUNDS):
     """Each run's median time. The first round warms up, and the order turns every round."""
     times = {name: [] for name in runs}
+    gc.collect()
+    gc.freeze()  # Otherwise each collection walks all of TensorFlow's objects.
     for turn in range(rounds + 1):
         names = list(runs)[turn % len(runs) :] + list(runs)[: turn % len(runs)]
         for name in names:

@@ -103,8 +103,7 @@ class Recipe:
         look: bool = False,
     ) -> Pass[T]:
         """A pass, shuffled if it has a `seed`. `items` replaces the order of a table in memory."""
-        n_columns = sum(len(self.fields[path].columns or "1") for path in paths)
-        sizes, source = BlockSizes(batch_bytes, n_columns), self.data.source
+        sizes, source = BlockSizes(batch_bytes), self.data.source
         if isinstance(source, Tap):
             row_bytes = self.item_bytes(self.fields)
             return StreamPass(

@@ -54,7 +54,7 @@ class TablePass:
     @property
     def _is_tiny(self) -> bool:
         """Whether an epoch takes less time than starting a thread."""
-        return isinstance(self.table, Table) and self.schedule.steps <= next(self.sizes.limits())
+        return isinstance(self.table, Table) and self.sizes.fit_first_block(self.schedule.steps)
 
     def _submit(
         self, epochs: Iterable[int], step: int, make: Make[T], loader: Workers, workers: Workers
