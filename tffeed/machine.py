@@ -42,6 +42,12 @@ def empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
     return lease.view(dtype).reshape(shape)
 
 
+def zeros(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    out = empty(shape, dtype)
+    out.reshape(-1).view(np.uint8).fill(0)  # Bytes are set by memset, floats by a slower loop.
+    return out
+
+
 def _claim(nbytes: int) -> Array:
     # No lock: _release runs wherever the garbage collector does. dict.pop picks one winner.
     for key, buffer in reversed(_idle.copy().items()):

@@ -20,6 +20,8 @@ _SLICE_BYTES = 8 << 20  # Bounds the temporary arrays of a check.
 # Where some rows stand in the user's data: each row's number, or the first of consecutive ones.
 Origin = Array | int
 
+ALL = slice(0, None)
+
 
 class Rows(NamedTuple):
     """Encoded rows, with their positions in the data first given."""
@@ -47,6 +49,10 @@ def join(parts: Sequence[Rows]) -> Rows:
     return Rows(columns, np.concatenate([part.positions for part in parts]))
 
 
+def origin_of(rows: Positions) -> Origin:
+    return int(rows.start) if isinstance(rows, slice) else rows
+
+
 def slices(n_rows: int, row_bytes: int) -> Iterator[slice]:
     step = max(1, _SLICE_BYTES // row_bytes)
     return (slice(start, start + step) for start in range(0, n_rows, step))
@@ -66,7 +72,7 @@ class Encoder:
         self, paths: Sequence[Path], raw: Mapping[Path, Column], origin: Origin
     ) -> dict[Path, Column]:
         admitted = self.admit(paths, raw, origin)
-        return {path: self.cast(path, columns, origin) for path, columns in admitted.items()}
+        return {path: self.cast(path, columns) for path, columns in admitted.items()}
 
     def admit(
         self, paths: Sequence[Path], raw: Mapping[Path, Column], origin: Origin
@@ -78,16 +84,18 @@ class Encoder:
             raise report(faults)
         return admitted
 
-    def cast(self, path: Path, columns: Sequence[Column], origin: Origin) -> Column:
+    def cast(self, path: Path, columns: Sequence[Column], rows: Positions = ALL) -> Column:
+        """Some rows of a field's admitted columns, encoded."""
         field = self.fields[path]
-        if field.n_classes:
-            try:
-                return labels.to_ids(columns[0], field)
-            except Refusal as refusal:  # The caller changed the labels after they were admitted.
-                raise report([_located(refusal, path, origin, 0)]) from None
-        if self.bindings[path].matrix:
-            return values.stack(columns, field.numpy_dtype, _per_column(field.fills, columns))
-        return values.cast(columns[0], field.numpy_dtype, field.fills[0])
+        if self.bindings[path].matrix and not field.n_classes:
+            return values.stack(columns, rows, field.numpy_dtype, _per_column(field.fills, columns))
+        column = columns[0] if rows is ALL else columns[0].take(rows)
+        if not field.n_classes:
+            return values.cast(column, field.numpy_dtype, field.fills[0])
+        try:
+            return labels.to_ids(column, field)
+        except Refusal as refusal:  # The caller changed the labels after they were admitted.
+            raise report([_located(refusal, path, origin_of(rows), 0)]) from None
 
     def _admit(
         self, field: Field, raw: Mapping[Path, Column], origin: Origin, faults: list[Fault]
@@ -120,7 +128,7 @@ class Encoder:
             if not (field.n_classes and matrix):
                 faults += _faults(field, address, column, fill, exact, origin)
         if field.n_classes and matrix and len(faults) == already:
-            columns = [values.stack(columns, FLOAT32, [np.nan] * len(columns))]
+            columns = [values.stack(columns, ALL, FLOAT32, [np.nan] * len(columns))]
             faults += _faults(field, field.path, columns[0], None, False, origin)
         return columns
 
@@ -129,7 +137,7 @@ def _faults(
     field: Field, address: Path, column: Column, fill: object, exact: bool, origin: Origin
 ) -> Iterator[Fault]:
     small = column.values.size * 8 <= _SLICE_BYTES and not column.sparse
-    for rows in [slice(0, None)] if small else slices(len(column), column.row_bytes):
+    for rows in [ALL] if small else slices(len(column), column.row_bytes):
         part = column if small else column.take(rows)
         try:
             if field.n_classes:

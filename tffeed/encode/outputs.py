@@ -13,7 +13,7 @@ from tffeed.encode.schema import Field
 from tffeed.encode.shapes import Shape, row_shape
 from tffeed.encode.values import with_word
 from tffeed.errors import DataError
-from tffeed.machine import empty
+from tffeed.machine import empty, zeros
 from tffeed.sources.column import Column, offsets_of, ranges
 from tffeed.structure import Array, Path, describe
 
@@ -172,8 +172,7 @@ def _product(factors: list[Array]) -> Array:
 
 
 def _one_hot(ids: Array, n_classes: int, ignored: Array | None) -> Array:
-    out = empty((*ids.shape, n_classes), FLOAT32)
-    out.view(np.uint8).fill(0)  # Bytes are set by memset, floats by a slower loop.
+    out = zeros((*ids.shape, n_classes), FLOAT32)
     ones = np.arange(0, ids.size * n_classes, n_classes)
     ones += ids.ravel()
     out.reshape(-1)[ones if ignored is None else ones[~ignored.ravel()]] = 1

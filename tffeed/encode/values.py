@@ -8,8 +8,8 @@ import pyarrow as pa
 
 from tffeed.encode.dtypes import Dtype
 from tffeed.encode.faults import refuse
-from tffeed.machine import empty
-from tffeed.sources.column import TIMES, Column
+from tffeed.machine import empty, zeros
+from tffeed.sources.column import TIMES, Column, Positions
 from tffeed.structure import Array
 
 _TILE_BYTES = 256 << 10  # Transposing more than this at once falls out of the CPU's cache.
@@ -113,8 +113,7 @@ def cast(column: Column, dtype: Dtype, fill: Any) -> Column:
     if column.sparse:
         rows = column.values
         data = cast(Column(rows.data), dtype, fill).values
-        out = empty(rows.shape, dtype)
-        out.fill(0)
+        out = zeros(rows.shape, dtype)
         at = np.repeat(np.arange(len(out)) * out.shape[1], np.diff(rows.indptr)) + rows.indices
         out.reshape(-1)[at] = data
         return Column(out)
@@ -125,12 +124,13 @@ def cast(column: Column, dtype: Dtype, fill: Any) -> Column:
     return Column(out, offsets=column.offsets)
 
 
-def stack(columns: Sequence[Column], dtype: Dtype, fills: Sequence[Any]) -> Column:
-    """Checked columns side by side, as one matrix."""
-    n, width = len(columns[0]), len(columns)
+def stack(columns: Sequence[Column], rows: Positions, dtype: Dtype, fills: Sequence[Any]) -> Column:
+    """Some rows of checked columns side by side, as one matrix."""
+    n = len(range(len(columns[0]))[rows] if isinstance(rows, slice) else rows)
+    width = len(columns)
     by_column = empty((width, n | 16), dtype)[:, :n]  # Rows a power of two apart thrash the cache.
     for row, column, fill in zip(by_column, columns, fills, strict=True):
-        _cast_into(row, column, fill)
+        _cast_into(row, column.take(rows), fill)
     out = empty((n, width), dtype)
     tile = max(16, _TILE_BYTES // (width * dtype.itemsize))
     for start in range(0, n, tile):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tffeed.encode.encoder import Encoder, slices
+from tffeed.encode.encoder import Encoder, origin_of, slices
 from tffeed.machine import memory
 from tffeed.sources.column import Column, Positions
 from tffeed.sources.memory import MemorySource
@@ -34,21 +34,19 @@ class MemoryTable(Table):
     def take(self, path: Path, rows: Positions) -> Column:
         if path in self._encoded:
             return owned(self._encoded[path].take(rows), self._encoded[path])
-        origin = rows.start if isinstance(rows, slice) else rows
-        if path not in self._admitted:
+        if path not in self._admitted:  # Files are checked as they are read.
             raw = {at: self._raw[at] for at in self._encoder.addresses([path])}
             taken = {at: column.take(rows) for at, column in raw.items()}
-            return owned(
-                self._encoder.encode([path], taken, origin)[path], next(iter(raw.values()))
-            )
+            encoded = self._encoder.encode([path], taken, origin_of(rows))[path]
+            return owned(encoded, next(iter(raw.values())))
         columns = self._admitted[path]
-        if _scattered(columns) and not isinstance(rows, slice) and not self.fields[path].ragged:
-            # Each cell is a cache miss, and those cost a third as much in ascending order.
-            order = rows.argsort()
-            rows, back = rows[order], np.empty_like(order)
-            back[order] = np.arange(len(order))
-            return self._encoder.cast(path, [c.take(rows) for c in columns], rows).take(back)
-        return owned(self._encoder.cast(path, [c.take(rows) for c in columns], origin), columns[0])
+        if isinstance(rows, slice) or not _scattered(columns):
+            return owned(self._encoder.cast(path, columns, rows), columns[0])
+        # Each cell is a cache miss, and those cost a third as much in ascending order.
+        order = rows.argsort()
+        back = np.empty_like(order)
+        back[order] = np.arange(len(order))
+        return self._encoder.cast(path, columns, rows[order]).take(back)
 
     def lengths(self, path: Path) -> Array:
         return self._raw[self._encoder.addresses([path])[0]].ragged().lengths
@@ -64,10 +62,10 @@ class MemoryTable(Table):
     def _encode(self, path: Path) -> Column:
         field, columns = self.fields[path], self._admitted[path]
         if field.kind == "text" or field.ragged:
-            return self._encoder.cast(path, columns, 0)
+            return self._encoder.cast(path, columns)
         out = np.empty((self.n_rows, *field.fixed_shape), field.numpy_dtype)
         for rows in slices(self.n_rows, sum(column.row_bytes for column in columns[:_WIDE_FRAME])):
-            out[rows] = self._encoder.cast(path, [c.take(rows) for c in columns], rows.start).values
+            out[rows] = self._encoder.cast(path, columns, rows).values
         return Column(out)
 
 
