@@ -25,9 +25,9 @@ lint: .venv/has-lint
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
 
-# The last TensorFlow with Estimator, and with it Keras 2, NumPy 1 and pandas 2.
+# The last TensorFlow with Estimator and Keras 2, with the oldest libraries that setup.cfg allows.
 .venvs/tf215/ready: setup.cfg
-	$(call install,-e '.[test]' tensorflow==2.15.1 'pandas<3' 'pyarrow<21')
+	$(call install,-e '.[test]' tensorflow==2.15.1 'pandas==2.2.*' 'pyarrow==18.*' 'dask==2025.5.*')
 
 .venvs/jax/ready: setup.cfg
 	$(call install,-e '.[test]' jax)

@@ -59,9 +59,9 @@ def arrays(n, shape, batch_size, dtype="f4", layout="C", usual=False):
     return in_memory(feeder, (ready, EYE[y]), batch_size, usual)
 
 
-def small():
-    """150 rows, with construction in the timing."""
-    case = arrays(150, (4,), 32, usual=True)
+def from_scratch(make):
+    """With construction in the timing, and the usual way as a peer too."""
+    case = make()
     case.datasets |= case.shown
     case.shown, case.limit, case.fresh = {}, None, True
     return case
@@ -87,10 +87,10 @@ def on_disk(n, batch_size=128, cached=False):
     x, y = table(n, 64)
     np.save(path := scratch("x.npy"), x)
     mapped = np.load(path, mmap_mode="r")
-    feeder = DataFeeder(mapped, y, 10, batch_size)
+    feeder = partial(DataFeeder, mapped, y, 10, batch_size)
     batches = partial(peers.numpy_batches, (mapped, EYE[y]), batch_size)
     return Case(
-        (feeder.cache() if cached else feeder).with_options,
+        feeder().cache().with_options if cached else feeder,
         {"generator of batches": peers.from_batches(batches)},
         {"NumPy loop": batches},
         limit=partial(peers.bare_take, (mapped, EYE[y]), batch_size),
@@ -230,7 +230,7 @@ def parquet(n, partitions=16, batch_size=256):
 
 def stored(n, library="hdf5", chunk=1024, batch_size=128, peer="random batches"):
     x, y = table(n, 64)
-    x = x.round(2)
+    x, chunk = x.round(2), min(chunk, n)
     if library == "zarr":
         x = zarr.create_array(scratch("x"), data=x, chunks=(chunk, 64))
     else:

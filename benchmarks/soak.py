@@ -64,16 +64,17 @@ def leaks():
         yield stays_flat(f"{name}: four passes at once", together, 50)
 
 
-def exits(times=25):
-    for source, how in itertools.product(SOURCES, ("exit", "interrupt")):
+def exits():
+    ways = {"exit": 50, "interrupt": 25, "interrupt batches": 25}
+    for source, (how, times) in itertools.product(SOURCES, ways.items()):
         with ThreadPoolExecutor(2) as pool:
             delays = np.linspace(0, 0.2, times)
             runs = list(pool.map(leave_mid_pass, [source] * times, [how] * times, delays))
-        clean, again = sum(run[0] for run in runs), sum(run[1] > 1 for run in runs)
+        failures = [errors for clean, errors in runs if not clean]
         print(
-            f"{source}, {how}: {clean} of {times} clean; {again} needed another Ctrl-C", flush=True
+            f"{source}, {how}: {times - len(failures)} of {times} clean", *failures[:1], flush=True
         )
-        yield clean == times
+        yield not failures
 
 
 if __name__ == "__main__":

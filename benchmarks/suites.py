@@ -60,31 +60,40 @@ MAIN = [
     Entry("a split part", partial(cases.split_part), 0.8),
 ]
 
-SHAPES = {
-    "1 column": arrays(2 * M, (1,), 256),
-    "2,000 columns": arrays(30_000, (2000,), 128),
-    "2,000 columns in a frame": partial(cases.matrix, 20_000, 2000, 128),
-    "batch 1": arrays(5000, (20,), 1),
-    "batch 65,536": arrays(4 * M, (20,), 65_536),
-    "float64": arrays(M // 2, (50,), 200, "f8"),
-    "Fortran order": arrays(M // 2, (50,), 200, layout="F"),
-    "long text": partial(cases.distinct_text, 60_000, 2000),
-    "sparse rows": partial(cases.sparse),
-}
 
+def shapes(share=1.0):
+    def n(rows):
+        return int(rows * share)
 
-def sources(n, batch_size=200):
     return {
-        "arrays": arrays(n, (24,), batch_size),
-        "memmap": partial(cases.on_disk, n, batch_size),
-        "frame": partial(cases.columns, n // 2, batch_size),
-        "stream": partial(cases.stream, n // 2, batch_size),
-        "Parquet": partial(cases.parquet, n, 8, batch_size),
-        "HDF5": partial(cases.stored, n // 2, "hdf5", 2000, batch_size, "each chunk once"),
-        "Zarr": partial(cases.stored, n // 2, "zarr", 2000, batch_size, "each chunk once"),
+        "1 column": arrays(n(M), (1,), 256),
+        "2,000 columns": arrays(n(30_000), (2000,), 128),
+        "2,000 columns in a frame": partial(cases.matrix, n(20_000), 2000, 128),
+        "batch 1": arrays(n(3000), (20,), 1),
+        "batch 65,536": arrays(n(4 * M), (20,), 65_536),
+        "float64": arrays(n(M // 2), (50,), 200, "f8"),
+        "Fortran order": arrays(n(M // 2), (50,), 200, layout="F"),
+        "long text": partial(cases.distinct_text, n(60_000), 2000),
+        "sparse rows": partial(cases.sparse, n(60_000)),
     }
 
 
+def sources(n, batch_size=200, partitions=8):
+    return {
+        "arrays": arrays(n, (24,), batch_size, usual=n < 1000),
+        "memmap": partial(cases.on_disk, n, batch_size),
+        "frame": partial(cases.columns, n, batch_size),
+        "stream": partial(cases.stream, n, batch_size),
+        "Parquet": partial(cases.parquet, n, partitions, batch_size),
+        "HDF5": partial(cases.stored, n, "hdf5", 2000, batch_size, "each chunk once"),
+        "Zarr": partial(cases.stored, n, "zarr", 2000, batch_size, "each chunk once"),
+    }
+
+
+SMALL = {
+    f"150 rows, {name}": partial(cases.from_scratch, case)
+    for name, case in sources(150, 32, partitions=1).items()
+}
 MODES = ("train", "predict")
 
 
@@ -95,11 +104,13 @@ def _entries(jobs, interfaces, hooks):
         yield Entry(title, case, 2, {"interface": interface, "mode": mode, "hook": hook})
 
 
+HOOKS = (None, cheap_hook)
 WIDE = [
-    *_entries(sources(200_000), ("batches", "dataset"), (None, cheap_hook)),
-    *_entries(sources(40_000), ("fit",), (None, cheap_hook)),
-    *_entries(SHAPES, ("batches", "dataset"), (None,)),
+    *_entries(sources(200_000), ("batches", "dataset"), HOOKS),
+    *_entries(sources(40_000), ("fit",), HOOKS),
+    *_entries(shapes(), ("batches", "dataset"), HOOKS),
+    *_entries(shapes(0.1), ("fit",), HOOKS),
     Entry("50,000 classes: dataset, train", partial(cases.many_classes), 2),
-    *_entries({"150 rows": partial(cases.small)}, ("batches", "first batch"), (None, cheap_hook)),
+    *_entries(SMALL, ("batches", "first batch", "fit"), HOOKS),
     Entry("Grain and Hugging Face: dataset, train", partial(cases.other_libraries), 2),
 ]

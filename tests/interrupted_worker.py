@@ -33,14 +33,17 @@ data = {
 }[source]()
 feeder = tffeed.make_feeder(data, shuffle_buffer="32MiB")
 if "batches" in how:
-    iterator = feeder.batches("train")
+    iterator = feeder.batches("train", epochs=None)
 else:
     iterator = iter(feeder.dataset("train", epochs=None).prefetch(4))
 next(iterator)
 assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
-try:
-    print("running", flush=True)
-    for _ in iterator if how != "exit" else ():
-        pass
-finally:
-    print("leaving", flush=True)
+pressed = []
+if how == "interrupt":
+    # Raised inside TensorFlow's eager iterator, a KeyboardInterrupt is now and then swallowed or
+    # crashes it, on any dataset. So it is raised between two batches.
+    signal.signal(signal.SIGINT, lambda *_: pressed.append(True))
+print("running", flush=True)
+for _ in iterator if how != "exit" else ():
+    if pressed:
+        raise KeyboardInterrupt

@@ -147,28 +147,17 @@ def run_python(code, *arguments, timeout=240, check=True, **environment):
 
 
 def leave_mid_pass(source, how, delay=0):
-    """Whether interrupted_worker.py ended as it should, the Ctrl-Cs that took, and its stderr."""
+    """Whether interrupted_worker.py ended as it should, and its stderr."""
     command = [sys.executable, ROOT / "tests" / "interrupted_worker.py", source, how]
     with subprocess.Popen(
         command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
     ) as run:
         run.stdout.readline()
         time.sleep(delay)
-        # TensorFlow's eager iterator sometimes swallows a KeyboardInterrupt, on any dataset.
-        interrupts, answered = 0, []
-        listener = threading.Thread(target=lambda: answered.append(run.stdout.readline()))
-        listener.start()
-        while how != "exit" and not answered and interrupts < 20:
+        if how != "exit":
             run.send_signal(signal.SIGINT)
-            interrupts += 1
-            listener.join(2)
         try:
-            run.wait(60)
+            errors = run.communicate(timeout=60)[1]
         finally:
             run.kill()
-            listener.join()
-        return (
-            run.returncode == (0 if how == "exit" else -signal.SIGINT),
-            interrupts,
-            run.stderr.read(),
-        )
+        return run.returncode == (0 if how == "exit" else -signal.SIGINT), errors

@@ -5,6 +5,8 @@ import ast
 import pytest
 from support import ROOT
 
+import tffeed
+
 FLOORS = ["errors", "structure", "machine", "progress", "options", "signatures"]
 FLOORS += [
     "sources",
@@ -40,3 +42,10 @@ def test_imports_run_one_way(file):
         assert package != "tensorflow" or floor == "tf"
         if package == "tffeed":
             assert FLOORS.index(rest.split(".")[0]) <= FLOORS.index(floor), module
+
+
+def test_the_reference_has_every_public_name():
+    reference = (ROOT / "docs" / "reference.md").read_text()
+    members = [name for name in dir(tffeed.DataFeeder) if not name.startswith("_")]
+    members.remove("shape")  # It only tells Keras's users to call dataset().
+    assert [name for name in members + tffeed.__all__ if name not in reference] == []

@@ -2,11 +2,13 @@
 
 import gc
 import inspect
+import os
 import pydoc
 import tracemalloc
 import weakref
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse as sp
 import tensorflow as tf
@@ -224,7 +226,7 @@ def test_make_feeder():
 
 
 def test_the_data_is_not_copied():
-    x, y = np.ones((200_000, 128)), np.zeros(200_000, int)
+    x, y = np.ones((400_000, 128)), np.zeros(400_000, int)
     tracemalloc.start()
     for _ in DataFeeder(x, y, n_classes=500, batch_size=256).batches("train"):
         pass
@@ -285,3 +287,24 @@ def test_a_dataset_of_datasets():
     feeders = [DataFeeder([1, 2]), DataFeeder([3])]
     joined = tf.data.Dataset.from_tensor_slices([each.dataset("eval") for each in feeders])
     assert [x.numpy().tolist() for x in joined.flat_map(lambda own: own)] == [[[1], [2]], [[3]]]
+
+
+@pytest.mark.parametrize("as_frame", [False, True])
+def test_columns_too_large_to_pack_into_rows(as_frame):
+    x = np.asfortranarray(np.random.default_rng(0).random((450_000, 40)))
+    feeder = DataFeeder(pd.DataFrame(x) if as_frame else x, batch_size=50_000)
+    for mode in ("train", "predict"):
+        for batch in feeder.batches(mode):
+            assert_same(batch.x, x[batch.index].astype("f4"))
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs CPU affinity")
+def test_threads_follow_the_cores_that_may_be_used():
+    code = """
+        import os, threading, numpy, tffeed
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+        batches = tffeed.DataFeeder(numpy.ones((200_000, 64))).batches("train")
+        next(batches)
+        print(threading.active_count())
+    """
+    assert int(run_python(code).stdout) == 3  # The caller, the loader and one that gathers.

@@ -1,5 +1,7 @@
 """What every source must do, in the same way."""
 
+import copy
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -257,3 +259,15 @@ def test_refusals(make):
         for option in ("balance", "bucket"):
             with pytest.raises(ValueError, match=r"cache\(\)"):
                 feeder.with_options(**{option: True})
+
+
+@pytest.mark.parametrize("mode", ["train", "eval"])
+def test_changing_a_batch_changes_nothing_else(make, mode):
+    feeder = make(*numbered(10), batch_size=4, last_batch="pad")
+    expected = copy.deepcopy(list(feeder.batches(mode, epochs=2, last_batch="pad")))
+    for _ in range(2):
+        feeder.epoch = 0
+        batches = feeder.batches(mode, epochs=2, last_batch="pad")
+        for batch, original in zip(batches, expected, strict=True):
+            assert_same(batch, original)
+            batch.x[:], batch.y[:], batch.index[:] = -1, -1, -1

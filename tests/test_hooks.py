@@ -216,3 +216,20 @@ def test_batches_raise_the_original_error_through_hooks():
 def test_a_users_own_steps_keep_their_autotuning():
     dataset = feeder().dataset("train").map(lambda x, y: x)
     assert dataset.options().autotune.enabled is None
+
+
+@pytest.mark.parametrize("width", [2, 50_000])
+def test_light_and_heavy_hooks_see_their_variables_change(width):
+    """A light hook runs on the consumer's thread, and a heavy one in a parallel map."""
+    scale = tf.Variable(2.0)
+    dataset = feeder(input_map=lambda x: tf.tile(x * scale, [1, width])[:, :2]).dataset("predict")
+    for factor in (2, 3):
+        scale.assign(factor)
+        assert_same(np.concatenate(list(dataset)), X * factor)
+
+
+def test_a_hook_that_runs_out_of_data_does_not_end_the_pass():
+    offsets = iter(tf.data.Dataset.from_tensors(1.0))
+    stream = StreamingDataFeeder(list(X), batch_size=4, input_map=lambda x: x + offsets.get_next())
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        list(stream.dataset("predict"))

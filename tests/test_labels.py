@@ -196,3 +196,13 @@ def test_a_sparse_column_of_labels():
 def test_an_infinite_weight():
     with pytest.raises(DataError, match="sample_weight has an infinite value .* row 2"):
         DataFeeder(X, IDS, sample_weight=[1, 1, np.inf, 1])
+
+
+def test_class_weights_are_checked_at_the_call():
+    with pytest.raises(DataError, match="class_weight needs class labels"):
+        DataFeeder(X, IDS / 2, class_weight={1: 2})
+    part = DataFeeder(X, IDS, 3).subset([0, 1])
+    with pytest.raises(ValueError, match="has the class 7"):
+        part.with_options(class_weight={7: 2})
+    with pytest.raises(ValueError, match="bucket needs"):
+        part.with_options(bucket=True)

@@ -18,5 +18,5 @@ from support import leave_mid_pass
     ],
 )
 def test_the_process_ends(source, how):
-    ended_cleanly, _, errors = leave_mid_pass(source, how)
+    ended_cleanly, errors = leave_mid_pass(source, how)
     assert ended_cleanly, errors[-3000:]

@@ -26,7 +26,7 @@ from tffeed.feeders.public import (
     make_feeder,
 )
 from tffeed.hooks import numpy_hook, per_row
-from tffeed.run.feed import Batch
+from tffeed.run.blocks import Batch
 
 __all__ = [
     "Batch",

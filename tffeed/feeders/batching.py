@@ -2,22 +2,19 @@
 
 from collections import deque
 from collections.abc import Callable, Generator, Mapping
-from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn
 
-import numpy as np
-
-from tffeed.encode.encoder import join
-from tffeed.feeders.limits import check_fits, check_options
+from tffeed.feeders.arrays import all_rows, numpy_batches
+from tffeed.feeders.limits import check_options
 from tffeed.feeders.recipe import Recipe
 from tffeed.feeders.requests import Feeds
 from tffeed.options import LastBatch, Mode, whole
 from tffeed.order.epochs import EpochCounter
-from tffeed.order.schedule import Cut, Shard
-from tffeed.run.feed import Batch, Block, Feed, ready
-from tffeed.structure import ROLES, flatten_roles, rebuild
+from tffeed.order.schedule import Shard
+from tffeed.run.blocks import Batch
+from tffeed.run.feed import Feed
 
 if TYPE_CHECKING:
     import tensorflow as tf
@@ -76,33 +73,7 @@ class Batching:
 
     def to_numpy(self) -> Batch:
         """Every row in one `Batch`, as "eval" gives them."""
-        recipe = self._recipe
-        feed, hooks = self._feed(self._feeds, "eval")
-        outputs = self._feeds.outputs("eval")
-        paths = list(outputs.fields)
-        row_bytes = max(recipe.item_bytes(paths), sum(slot.row_bytes for slot in outputs.slots))
-        check_fits(self.n_samples or 0, row_bytes, "Use batches() to go through it.")
-        if hooks and not any(slot.padded for slot in outputs.slots):
-            return _joined(list(numpy_batches(feed, hooks)))
-        parts, count = [], 0
-        batch_bytes = (recipe.batch_size or 1) * row_bytes
-        with closing(
-            ready(recipe.run(paths, lambda _, rows: rows, batch_bytes=batch_bytes))
-        ) as blocks:
-            for rows in blocks:
-                parts.append(rows)
-                count += rows.size
-                check_fits(count, row_bytes, "Use batches() to go through it.")
-        rows = join(parts)
-        block = Block(Cut(0, 0, 1, count), outputs.finish(rows.columns, count, 0), rows.positions)
-
-        def only_block(convert: Callable[[Block], Any]) -> Any:
-            yield convert(block)
-
-        [batch] = numpy_batches(
-            replace(feed, batch_size=count, open=only_block, look=only_block), hooks
-        )
-        return batch
+        return all_rows(self._feeds, *self._feed(self._feeds, "eval"))
 
     def input_fn(
         self, *, epochs: int | None = None, weight_column: str | Mapping[str, str] | None = None
@@ -222,24 +193,3 @@ class Batching:
         hooks = self._hooks(mode)
         always_weigh = weigh or bool(hooks and hooks.need_weights)
         return feeds.make(mode, *request, always_weigh=always_weigh), hooks
-
-
-def numpy_batches(feed: Feed, hooks: "Hooks | None") -> Generator[Batch, None, None]:
-    if hooks:
-        from tffeed.tf.dataset import hooked_batches
-
-        return hooked_batches(feed, hooks)
-    return _plain_batches(feed)
-
-
-def _joined(batches: list[Batch]) -> Batch:
-    parts = [flatten_roles(*batch[:3]) for batch in batches]
-    leaves = {path: np.concatenate([part[path] for part in parts]) for path in parts[0]}
-    x, y, weight = (rebuild(leaves, role) for role in ROLES)
-    return Batch(x, y, weight, np.concatenate([batch.index for batch in batches]), 0, 0, 0)
-
-
-def _plain_batches(feed: Feed) -> Generator[Batch, None, None]:
-    with closing(ready(feed.open(lambda block: block))) as blocks:
-        for block in blocks:
-            yield from block.batches()

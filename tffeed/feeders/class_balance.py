@@ -34,7 +34,7 @@ def class_weights(recipe: Recipe) -> dict[Path, ClassWeights]:
         labels = [field for field in labels if field.n_classes] or labels
     wanted = {field.path: keyed.get(field.keys) for field in labels}
     return {
-        field.path: _balanced(recipe, field) if own == "balanced" else _listed(field, own)
+        field.path: _balanced(recipe, field) if own == "balanced" else _listed(recipe, field, own)
         for field in labels
         if (own := wanted[field.path]) is not None
     }
@@ -46,7 +46,7 @@ def _is_by_key(option: Any) -> bool:
     )
 
 
-def _listed(field: Field, weights: Any) -> ClassWeights:
+def _listed(recipe: Recipe, field: Field, weights: Any) -> ClassWeights:
     name = describe(field.origin or field.path)
     if not isinstance(weights, Mapping) or not weights:
         raise ValueError(f'class_weight for {name} must be {{class: weight}} or "balanced".')
@@ -62,6 +62,9 @@ def _listed(field: Field, weights: Any) -> ClassWeights:
             ) from None
     elif all(cell_kind(key) == "number" and key % 1 == 0 for key in keys):
         ids = np.array(keys)
+        if not (recipe.data.is_stream or recipe.data.is_chunked):  # Those are checked as read.
+            for rows in recipe.scan([field.path], "Reading labels"):
+                require_whole(rows.columns[field.path].values, field, "class_weight")
     else:
         raise ValueError(f"{name} holds numbers, but class_weight has the classes {listing(keys)}.")
     values = np.array(list(weights.values()), np.float32)

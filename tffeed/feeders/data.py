@@ -80,14 +80,18 @@ class Data:
         return isinstance(self.source, ChunkedSource)
 
     def row_bytes(self, path: Path) -> int:
-        """The encoded size of a row, from the schema, or from the sample where rows differ."""
+        """The size of a row as it is gathered. Where rows differ, a sample gives the mean."""
         if isinstance(self.source, EncodedTable):
             return self.source.row_bytes(path)
         field = self.encoder.fields[path]
         if field.ragged or field.dtype == "object":
             [column] = self.source.sample(self.encoder.addresses([path]), ()).values()
             return column.row_bytes
-        return field.numpy_dtype.itemsize * math.prod(field.fixed_shape)
+        cell = field.numpy_dtype.itemsize
+        if isinstance(self.source, MemorySource) and not field.columns:  # Cast after the gather.
+            first, *_ = self.source.sample(self.encoder.addresses([path])).values()
+            cell = max(cell, first.values.dtype.itemsize)
+        return cell * math.prod(field.fixed_shape)
 
 
 def kind_of_data(x: Any, y: Any, sample_weight: Any) -> Kind:

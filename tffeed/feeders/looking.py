@@ -9,7 +9,8 @@ import numpy as np
 from tffeed.encode.dtypes import as_dtype
 from tffeed.encode.labels import decode
 from tffeed.encode.schema import Field
-from tffeed.feeders.batching import Batching, numpy_batches
+from tffeed.feeders.arrays import numpy_batches
+from tffeed.feeders.batching import Batching
 from tffeed.look.plot import Sample, plot_samples
 from tffeed.look.stats import Stats, compute_stats
 from tffeed.look.summary import Summary
@@ -167,7 +168,7 @@ class Looking(Batching):
         if (hooks := self._hooks("eval")) is None:
             slots = self._feeds.outputs("eval").slots
             return {slot.path: Spec((None, *slot.shape), slot.dtype) for slot in slots}
-        from tffeed.tf.dataset import specs_after
+        from tffeed.tf.elements import specs_after
 
         return {
             path: Spec((None, *spec.shape[1:]), as_dtype(spec.dtype))

@@ -2,7 +2,7 @@
 
 import inspect
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path as FilePath
 from typing import Any, ClassVar, Concatenate, ParamSpec, Self
@@ -32,7 +32,7 @@ class Feeder(Looking):
 
     def with_options(self, **options: Any) -> Self:
         """The same data under other options."""
-        return self._from(construct.with_options(self._recipe, self._kind, options))
+        return self._from(construct.with_options(self._recipe, self._kind, options), options)
 
     def with_data(self, x: Any, y: Any = None, sample_weight: Any = None) -> "Feeder":
         """Other data, of any kind, under this feeder's encoding and options.
@@ -116,16 +116,16 @@ class Feeder(Looking):
         return self._from(replace(self._recipe, part=view))
 
     @classmethod
-    def _from(cls, recipe: Recipe) -> Self:
+    def _from(cls, recipe: Recipe, changed: Collection[str] = ()) -> Self:
         feeder = cls.__new__(cls)
-        feeder._start(recipe)
+        feeder._start(recipe, changed)
         return feeder
 
-    def _start(self, recipe: Recipe) -> None:
+    def _start(self, recipe: Recipe, changed: Collection[str] = ()) -> None:
         self._adopt(recipe)
         data = recipe.data
         if not (data.is_stream or data.is_chunked):  # What is in memory is checked at once.
-            self._feeds.check()
+            self._feeds.check(changed)
         elif self._kind == "arrays":
             data.encoder  # noqa: B018
 

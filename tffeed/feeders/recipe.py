@@ -93,8 +93,8 @@ class Recipe:
         self,
         paths: Sequence[Path],
         make: Make[T],
+        sizes: BlockSizes,
         *,
-        batch_bytes: int,
         last_batch: LastBatch = "keep",
         seed: int | None = None,
         items: EpochOrder | None = None,
@@ -103,7 +103,7 @@ class Recipe:
         look: bool = False,
     ) -> Pass[T]:
         """A pass, shuffled if it has a `seed`. `items` replaces the order of a table in memory."""
-        sizes, source = BlockSizes(batch_bytes), self.data.source
+        source = self.data.source
         if isinstance(source, Tap):
             row_bytes = self.item_bytes(self.fields)
             return StreamPass(
@@ -135,7 +135,7 @@ class Recipe:
             options = replace(options, batch_size=max(1, _SCAN_BYTES // row_bytes))
         whole = replace(self, options=options, shard=Shard())
         blocks = whole.run(
-            paths, lambda _, rows: rows, batch_bytes=(whole.batch_size or 1) * row_bytes
+            paths, lambda _, rows: rows, BlockSizes((whole.batch_size or 1) * row_bytes)
         )
         with closing(ready(blocks)) as parts, progress(title, self.n_items, "rows") as bar:
             for rows in parts:

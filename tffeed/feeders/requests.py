@@ -1,6 +1,6 @@
 """Check a request for batches, and turn it into a `Feed`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import cached_property, partial
 from itertools import count
 from typing import Any, get_args
@@ -18,7 +18,8 @@ from tffeed.order.epochs import EpochCounter
 from tffeed.order.random import hook_stamps
 from tffeed.order.sampling import EpochOrder, balanced, bucketed, plain
 from tffeed.order.schedule import Cut, Schedule
-from tffeed.run.feed import ENDLESS, Block, Feed, Pass
+from tffeed.run.blocks import Block
+from tffeed.run.feed import ENDLESS, Feed, Pass
 from tffeed.run.sizing import BlockSizes
 from tffeed.run.tap import Tap
 from tffeed.structure import Path
@@ -59,17 +60,24 @@ class Feeds:
             order = bucketed(order or plain(len(lengths), self._seed), lengths, stride, self._seed)
         return order
 
-    def check(self) -> None:
+    def check(self, changed: Collection[str] = ()) -> None:
         """Meet now the errors that the first training pass would."""
         recipe = self.recipe
         # A small validation part or a few rows to predict need not make a training batch.
         for_training = recipe.part is None and not recipe.data.inherited
         self.make("train" if for_training or recipe.shard.workers > 1 else "eval")
+        if {"class_weight", "balance", "bucket"}.intersection(changed):
+            self.class_weights, self.training_order  # noqa: B018
 
     def outputs(self, mode: Mode, always_weigh: bool = False) -> Outputs:
         fields = [f for f in self.recipe.fields.values() if mode != "predict" or f.path[0] == "x"]
         weights = self.class_weights if mode == "train" else {}
         return Outputs(fields, self.recipe.data.schema.one_hot, weights, always_weigh)
+
+    def row_bytes(self, outputs: Outputs) -> int:
+        """The size of a row before or after it is finished, whichever is larger."""
+        finished = sum(slot.row_bytes for slot in outputs.slots)
+        return max(self.recipe.item_bytes(outputs.fields), finished)
 
     def make(
         self,
@@ -84,16 +92,17 @@ class Feeds:
         policy = self._checked(mode, epochs, start_step, last_batch)
         outputs = self.outputs(mode, always_weigh or policy == "pad")
         schedule, paths = recipe.schedule(policy), list(outputs.fields)
-        row_bytes = max(recipe.item_bytes(paths), sum(slot.row_bytes for slot in outputs.slots))
+        row_bytes = self.row_bytes(outputs)
         rows = recipe.batch_size or 1
         rows = rows if policy == "pad" else min(rows, recipe.n_items or rows)
         check_fits(rows, row_bytes, "Lower batch_size, or for many classes pass one_hot=False.")
         if any(slot.padded for slot in outputs.slots):
             row_bytes *= _PADDING_OVERHEAD
+        sizes = BlockSizes(rows * row_bytes)
         run = partial(
             recipe.run,
             paths,
-            batch_bytes=rows * row_bytes,
+            sizes=sizes,
             last_batch=policy,
             seed=self._seed if training else None,
             items=self.training_order if training else None,
@@ -127,7 +136,7 @@ class Feeds:
             recipe.batch_size if all_full else None,
             length,
             recipe.data.is_one_shot,
-            recipe.data.is_one_shot or BlockSizes(rows * row_bytes).one_by_one,
+            recipe.data.is_one_shot or sizes.one_by_one,
             recipe.shard.workers > 1,
             partial(hook_stamps, recipe.options.seed, recipe.shard.worker, training),
             open_pass,

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from tffeed.encode.schema import Field
-from tffeed.run.feed import Batch
+from tffeed.run.blocks import Batch
 from tffeed.structure import Array, Path, describe, flatten_roles, of_role
 
 if TYPE_CHECKING:

@@ -10,10 +10,10 @@ from functools import partial
 from typing import Any
 
 import dask
+import dask.system
 import dask.threaded
 from dask.sizeof import sizeof
 
-from tffeed.machine import cores
 from tffeed.sources.dask import internals
 from tffeed.sources.dask.internals import DataNode, Task, TaskRef
 
@@ -38,7 +38,7 @@ def _local_threads() -> int:
     """dask's own settings count: readers that are not thread-safe rely on them."""
     if dask.config.get("scheduler", None) in ("sync", "synchronous", "single-threaded"):
         return 1
-    return int(dask.config.get("num_workers", None) or cores())
+    return int(dask.config.get("num_workers", None) or dask.system.cpu_count())
 
 
 def parallelism() -> int:
