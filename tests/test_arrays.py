@@ -308,3 +308,11 @@ def test_threads_follow_the_cores_that_may_be_used():
         print(threading.active_count())
     """
     assert int(run_python(code).stdout) == 3  # The caller, the loader and one that gathers.
+
+
+def test_the_batches_before_a_bad_row_of_a_file_arrive(tmp_path):
+    np.save(tmp_path / "x.npy", np.float32([0, 1, 2, 3, np.nan]))
+    batches = DataFeeder(np.load(tmp_path / "x.npy", mmap_mode="r"), batch_size=2).batches("eval")
+    assert flat([next(batches), next(batches)]) == [0, 1, 2, 3]
+    with pytest.raises(DataError, match="row 4"):
+        next(batches)

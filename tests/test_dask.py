@@ -320,6 +320,7 @@ def test_nothing_is_paired_by_position_with_a_shuffled_frame(reorder):
     feeder = DaskDataFeeder(frame, columns=["a"], target="id")
     for pair in (
         lambda: DaskDataFeeder(frame[["a"]], Y).to_numpy(),
+        lambda: DaskDataFeeder(frame[["a"]], da.from_array(Y, 20)).to_numpy(),
         lambda: feeder.subset(Y < 9),
         lambda: feeder.split(0.5, 0.5, groups=frame["t"]),
     ):
@@ -340,3 +341,22 @@ def test_the_synchronous_scheduler_means_one_thread():
     with dask.config.set(scheduler="synchronous"):
         assert_same(DaskDataFeeder(x).to_numpy().x, X)
     assert len(CALLS) == 1
+
+
+@pytest.mark.parametrize(
+    "derive",
+    [
+        lambda f: f.assign(a=f.a / f.t.nunique()),
+        lambda f: f[(f.a >= f.a.min()) & f.t.isin(list("uvw"))],
+        lambda f: f.assign(a=f.a.cumsum()),
+    ],
+)
+def test_single_values_neither_compute_unfed_columns_nor_move_rows(derive):
+    def unfed(values):
+        count("unfed")
+        return values
+
+    frame = dd.from_pandas(FRAME, 4)
+    frame = derive(frame.assign(z=frame.b.map_partitions(unfed, meta=FRAME.b[:0])))
+    assert_same(DaskDataFeeder(frame, Y, columns=["a"]).to_numpy().y, Y)
+    assert not CALLS

@@ -33,7 +33,10 @@ class Workers:
             raise InterruptedError("The pass was closed.")
         future: Future[T] = Future()
         if not self._most_threads:
-            future.set_result(job())
+            try:
+                future.set_result(job())
+            except Exception as error:  # It comes after the blocks before it.
+                future.set_exception(error)
             return future
         self._jobs.put((future, job))
         if len(self._threads) < self._most_threads:

@@ -55,16 +55,14 @@ class Graph:
         self._tasks: dict[Key, Any] = {}
         self.keys: list[list[Key]] = []
         self._shared: set[Key] = set()
-        self.shuffled = False
+        self.shuffled: list[bool] = []
         arrays = iter(
             dask.optimize(*(each for each in collections if not hasattr(each, "divisions")))
         )
         for collection in collections:
-            if hasattr(collection, "divisions"):
-                plan = internals.lowered(collection)
-                self.shuffled |= internals.has_shuffle(plan)
-            else:
-                plan = next(arrays)
+            is_frame = hasattr(collection, "divisions")
+            plan = internals.lowered(collection) if is_frame else next(arrays)
+            self.shuffled.append(is_frame and internals.has_shuffle(plan))
             self._tasks |= internals.tasks_of(plan)
             self.keys.append(list(dask.core.flatten(plan.__dask_keys__())))
         if internals.shuffles_by_chance(self._tasks):

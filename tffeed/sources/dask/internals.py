@@ -31,7 +31,7 @@ def lowered(frame: Any) -> Any:
 def has_shuffle(plan: Any) -> bool:
     from dask.dataframe.dask_expr._shuffle import ShuffleBase
 
-    return any(isinstance(step, ShuffleBase) for step in plan.walk())
+    return any(isinstance(step, ShuffleBase) for step in _row_steps(plan))
 
 
 def shuffles_by_chance(keys: Iterable[Any]) -> bool:
@@ -42,17 +42,40 @@ def shuffles_by_chance(keys: Iterable[Any]) -> bool:
 
 def can_drop_columns(frame: Any) -> bool:
     """dask moves a choice of columns towards the source, and past other steps it may lose rows."""
-    from dask.dataframe.dask_expr import _concat, _expr, _merge, _repartition, _shuffle, io
+    from dask.dataframe.dask_expr import (
+        _concat,
+        _cumulative,
+        _expr,
+        _merge,
+        _repartition,
+        _shuffle,
+        io,
+    )
 
-    safe = (io.IO, _expr.Blockwise, _expr.Partitions, _merge.Merge, _repartition.Repartition)
+    safe = (
+        *(io.IO, _expr.Blockwise, _expr.Partitions, _cumulative.CumulativeAggregations),
+        *(_merge.Merge, _repartition.Repartition),
+        *(_shuffle.ShuffleBase, _shuffle.BaseSetIndexSortValues),
+    )
     return all(
-        isinstance(step, (*safe, _shuffle.BaseSetIndexSortValues))
+        isinstance(step, safe)
         or (
             isinstance(step, _concat.Concat)
             and all(set(part.columns) == set(step.columns) for part in step.dependencies())
         )
-        for step in frame.expr.walk()
+        for step in _row_steps(frame.expr)
     )
+
+
+def _row_steps(plan: Any) -> Iterable[Any]:
+    """The steps that rows go through: not those behind a single value, such as a mean."""
+    steps, waiting = {}, [plan]
+    while waiting:
+        step = waiting.pop()
+        if step._name not in steps and getattr(step, "ndim", None):
+            steps[step._name] = step
+            waiting += step.dependencies()
+    return steps.values()
 
 
 def stored_lengths(frame: Any) -> Sequence[int] | None:

@@ -55,9 +55,10 @@ class Survey:
         """The tasks behind these columns, and the partition keys of each lazy leaf."""
         paths = self._lazy(groups)
         graph = Graph([meta.select(self.leaves[path], groups[path]) for path in paths], self._kept)
-        self.shuffled |= graph.shuffled
+        shuffled = dict(zip(paths, graph.shuffled, strict=True))
+        self.shuffled |= any(graph.shuffled)
         for path in groups:
-            if self.shuffled and path not in paths:
+            if any(graph.shuffled) and not shuffled.get(path):
                 raise unpaired(describe(path))
         return graph, dict(zip(paths, graph.keys, strict=True))
 
