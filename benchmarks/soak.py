@@ -6,7 +6,6 @@ python -m benchmarks.soak [leaks | exits]
 import gc
 import itertools
 import sys
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -14,7 +13,7 @@ import dask.array as da
 import numpy as np
 import psutil
 
-from tests.support import leave_mid_pass
+from tests.support import leave_mid_pass, own_threads
 from tffeed import make_feeder
 
 X, Y = np.ones((2000, 64)), np.arange(2000) % 10
@@ -29,10 +28,8 @@ def levels():
     gc.collect()
     time.sleep(0.3)
     process = psutil.Process()
-    threads = threading.enumerate()
-    return np.array(
-        [process.memory_info().rss >> 20, process.num_threads(), process.num_fds(), len(threads)]
-    )
+    megabytes = process.memory_info().rss >> 20
+    return np.array([megabytes, process.num_threads(), process.num_fds(), len(own_threads())])
 
 
 def stays_flat(title, job, times):
@@ -41,9 +38,9 @@ def stays_flat(title, job, times):
     before = levels()
     for _ in range(times):
         job()
-    megabytes, threads, files, objects = levels() - before
+    megabytes, threads, files, own = levels() - before
     print(f"{title} × {times}: {megabytes:+} MiB, {threads:+} threads, {files:+} files", flush=True)
-    return megabytes < 30 and threads <= 2 and files <= 0 and objects <= 2
+    return megabytes < 30 and threads <= 2 and files <= 0 and own <= 0
 
 
 def leaks():
