@@ -1,5 +1,6 @@
 """The thread that opens a stream, reads it a bounded way ahead, and closes it."""
 
+import sys
 import threading
 from collections import deque
 from collections.abc import Iterator
@@ -36,6 +37,8 @@ class Reader:
 
     def stop(self) -> None:
         """Read no further item. A one-shot stream can be started again, and loses none."""
+        if sys.is_finalizing():
+            return  # The interpreter has ended the thread, perhaps while it held the lock.
         with self._changed:
             self._wanted = False
             self._halt.append(True)

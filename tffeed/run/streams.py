@@ -1,5 +1,6 @@
 """A pass over a stream: cut the rows into batches as they become available."""
 
+import sys
 from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import repeat
@@ -88,12 +89,13 @@ class StreamPass:
                         return
                 yield block
         finally:
-            with tap.lock:
-                for rows in reversed(lent):
-                    cursor.restore(rows)
-                if tap.owner in (token, None):
-                    tap.owner = None
-                    cursor.reader.stop()
+            if not sys.is_finalizing():  # Then a thread may have ended with the lock held.
+                with tap.lock:
+                    for rows in reversed(lent):
+                        cursor.restore(rows)
+                    if tap.owner in (token, None):
+                        tap.owner = None
+                        cursor.reader.stop()
 
     def _own_cursor(self) -> Cursor:
         if self.tap.cursor is None:
