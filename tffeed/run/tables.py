@@ -42,7 +42,7 @@ class TablePass:
 
     def run(self, epochs: Iterable[int], step: int, make: Make[T]) -> Pass[T]:
         """The blocks of these epochs, beginning at `step` of the first."""
-        threads = 0 if self._is_tiny else cores()
+        threads = 0 if self._is_tiny else min(cores(), self.sizes.depth + 1)
         loader, workers = Workers(min(threads, 1)), Workers(threads)
         try:
             jobs = self._submit(epochs, step, make, loader, workers)

@@ -118,11 +118,20 @@ class Column:
         words = self.words.take(self.values.ravel())
         return Column(codes, self.missing, words, self.offsets, self.categories)
 
+    def trimmed(self) -> "Column":
+        """Like `compact`, but words that lie together are not copied, and keep the rest alive."""
+        if self.values.size:
+            low, high = int(self.values.min()), int(self.values.max())
+            if high - low < self.values.size:
+                words = self.words[low : high + 1]
+                return Column(self.values - low, self.missing, words, self.offsets, self.categories)
+        return self.compact()
+
     def array(self) -> Array:
         """The values, with text as bytes objects."""
         if self.words is None:
             return np.asarray(self.values)
-        column = self.compact()
+        column = self.trimmed()
         words: Array = column.words.cast(pa.large_binary()).to_numpy(zero_copy_only=False)
         return np.asarray(words.take(column.values))
 

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
+from itertools import accumulate
 from typing import Any
 
 import tensorflow as tf
@@ -99,33 +100,44 @@ def _map(name: str, hook: Any, value: Any, extras: dict[str, Any]) -> Any:
 
 def _checked(name: str, given: Any, result: Any) -> Any:
     """The result, once each of its leaves is sure to have a rank and the batch's rows."""
-    inputs = tf.nest.flatten(given)
-    static = inputs[0].shape[0]
-
-    def check(leaf: Any) -> Any:
-        if leaf is None:
-            raise TypeError(f"{name} returned None. It must return the batch that it made.")
-        if any(leaf is tensor for tensor in inputs):
-            return leaf
-        if not isinstance(leaf, tf.RaggedTensor | tf.SparseTensor):
-            leaf = tf.convert_to_tensor(leaf)
-        if not leaf.shape.rank:
-            raise ValueError(
-                f"{name} lost the batch's rank: it returned the shape {leaf.shape}. Set the shape "
-                "with tf.ensure_shape, or wrap NumPy code in tffeed.numpy_hook."
-            )
-        problem = f"{name} changed the number of rows in the batch. It must keep every row."
+    inputs, result = tf.nest.flatten(given), _without_lists(result)
+    static, untouched = inputs[0].shape[0], set(map(id, inputs))
+    problem = f"{name} changed the number of rows in the batch. It must keep every row."
+    leaves = [_with_rank(name, leaf) for leaf in tf.nest.flatten(result)]
+    unsure = {}
+    for place, leaf in enumerate(leaves):
         if static is not None and leaf.shape[0] is not None:
             if leaf.shape[0] != static:
                 raise ValueError(f"{problem} It took {static} and gave {leaf.shape[0]}.")
-            return leaf
-        if not isinstance(leaf, tf.Tensor):
-            return leaf
-        same = tf.equal(tf.shape(leaf)[0], tf.shape(inputs[0])[0])
-        with tf.control_dependencies([tf.raw_ops.Assert(condition=same, data=[problem])]):
-            return tf.ensure_shape(leaf, [static, *leaf.shape[1:]])
+        elif isinstance(leaf, tf.Tensor) and id(leaf) not in untouched:
+            unsure[place] = leaf
+    if unsure:
+        checked = _with_rows_of(inputs[0], list(unsure.values()), problem)
+        for place, leaf in zip(unsure, checked, strict=True):
+            leaves[place] = tf.ensure_shape(leaf, [static, *leaf.shape[1:]]) if static else leaf
+    return tf.nest.pack_sequence_as(result, leaves)
 
-    return tf.nest.map_structure(check, _without_lists(result))
+
+def _with_rank(name: str, leaf: Any) -> Any:
+    if leaf is None:
+        raise TypeError(f"{name} returned None. It must return the batch that it made.")
+    if not isinstance(leaf, tf.RaggedTensor | tf.SparseTensor):
+        leaf = tf.convert_to_tensor(leaf)
+    if not leaf.shape.rank:
+        raise ValueError(
+            f"{name} lost the batch's rank: it returned the shape {leaf.shape}. Set the shape "
+            "with tf.ensure_shape, or wrap NumPy code in tffeed.numpy_hook."
+        )
+    return leaf
+
+
+def _with_rows_of(given: Tensor, leaves: list[Tensor], problem: str) -> Any:
+    """One check for all leaves: a check for each would take longer to trace than most hooks."""
+    shapes = tf.concat([tf.raw_ops.Shape(input=leaf) for leaf in leaves], 0)
+    rows = tf.gather(shapes, list(accumulate((leaf.shape.rank for leaf in leaves[:-1]), initial=0)))
+    same = tf.reduce_all(tf.equal(rows, tf.shape(given)[0]))
+    with tf.control_dependencies([tf.raw_ops.Assert(condition=same, data=[problem])]):
+        return tf.identity_n(leaves)
 
 
 def _without_lists(result: Any) -> Any:

@@ -14,7 +14,7 @@ from tffeed.tf.lift import unconverted
 
 _SMALL_BATCHES_PER_CORE = 4  # In the hooks at once, so that no core waits for a hand-over.
 _MOST_LIGHT_VALUES = 1 << 16  # Computing about this many takes as long as a hand-over.
-_FREE_OPS = {"Assert", "Const", "EnsureShape", "Identity", "Placeholder", "Shape"}
+_FREE_OPS = {"Assert", "Const", "EnsureShape", "Identity", "IdentityN", "Placeholder", "Shape"}
 
 
 def map_batches(dataset: Dataset, function: Callable[..., Any], feed: Feed) -> Dataset:

@@ -28,7 +28,7 @@ def send(columns: Sequence[Column], size: int, batches: int) -> list[Array]:
         if column.words is None:
             wire.append(column.values)
         else:
-            column = column.compact()
+            column = column.trimmed()
             data, offsets = word_buffers(column.words)
             starts, lengths = offsets.take(column.values), np.diff(offsets).take(column.values)
             wire += [np.array(data.tobytes(), object), starts, lengths]
