@@ -150,17 +150,24 @@ def _runner(interface, mode, way, fresh):
 
 
 def _model(dataset):
-    """A small MLP over all the numbers of x, with ten classes."""
+    """A small MLP over all the numbers of x, with ten classes. Images are convolved first."""
     spec = dataset.element_spec
     spec = spec[0] if isinstance(spec, tuple) else spec
     inputs = tf.nest.map_structure(lambda s: keras.Input(s.shape[1:], dtype=s.dtype.name), spec)
     numbers = [keras.ops.cast(i, "float32") for i in tf.nest.flatten(inputs) if i.dtype != "string"]
+    numbers = [_convolved(i) if len(i.shape) == 4 else i for i in numbers]
     pooled = [keras.ops.mean(i, 1, True) if None in i.shape[1:] else i for i in numbers]
     joined = keras.layers.Concatenate()([keras.layers.Flatten()(i) for i in pooled])
     outputs = keras.layers.Dense(10, "softmax")(keras.layers.Dense(64, "relu")(joined))
     model = keras.Model(inputs, outputs)
     model.compile("sgd", "categorical_crossentropy")
     return model
+
+
+def _convolved(images):
+    for _ in range(2):
+        images = keras.layers.MaxPool2D()(keras.layers.Conv2D(32, 3, activation="relu")(images))
+    return images
 
 
 def _same_rows(passes):

@@ -35,6 +35,7 @@ MAIN = [
     Entry("224×224×3 images", images(8000, 224, 224, 3, batch_size=64), 1),
     Entry("memmap", partial(cases.on_disk, M // 2), 5),
     Entry("fit, small MLP", arrays(50_000, (32,), 32), 1, {"interface": "fit"}),
+    Entry("fit, small CNN", arrays(3000, (32, 32, 3), 64), 1, {"interface": "fit"}),
     Entry("Python loop over the dataset", arrays(150_000, (32,), 32), 1, {"interface": "loop"}),
     Entry("heavy hook", images(8000, 32, 32, 3, batch_size=64), 1, {"hook": heavy_hook}),
     Entry(
@@ -98,7 +99,7 @@ MODES = ("train", "predict")
 
 
 def _entries(jobs, interfaces, hooks):
-    # Plain batches go first: once a generator dataset exists, TensorFlow slows NumPy's loops.
+    # Plain batches go first: once a peer has used from_generator, TensorFlow slows NumPy's loops.
     for (name, case), hook, interface, mode in product(jobs.items(), hooks, interfaces, MODES):
         title = f"{name}: {interface}, {mode}{', hook' if hook else ''}"
         yield Entry(title, case, 2, {"interface": interface, "mode": mode, "hook": hook})

@@ -381,3 +381,13 @@ def test_durations_do_not_pass_for_dates():
     feeder = DataFeeder({"when": DAYS})
     with pytest.raises(DataError, match=r"x\['when'\] has something other than dates"):
         feeder.with_data({"when": DAYS - DAYS[0]})
+
+
+@pytest.mark.parametrize(
+    "rows", [[5, 6, 7], [7, 6, 5], [5, 7, 7, 5], [0, 99], list(range(60, 100))]
+)
+def test_distinct_text_at_any_rows(rows):
+    texts = np.array([f"é{row}" * (row % 4) + str(row) for row in range(100)], object)
+    feeder = DataFeeder(texts, batch_size=3).subset(rows)
+    assert feeder.to_numpy().x.ravel().tolist() == [text.encode() for text in texts[rows]]
+    assert_dataset_equals_batches(feeder, "eval")

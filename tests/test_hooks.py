@@ -201,6 +201,16 @@ def test_bad_hooks_are_named(options, message):
         list(feeder(**options).dataset("train"))
 
 
+@pytest.mark.parametrize("short", ["a", "b", "c"])
+def test_the_rows_of_every_leaf_are_checked(short):
+    def hook(x):
+        leaves = {"a": x[:, 0], "b": tf.strings.as_string(x)[..., None], "c": x + 1}
+        return leaves | {short: leaves[short][1:]}
+
+    with pytest.raises(tf.errors.InvalidArgumentError, match="changed the number of rows"):
+        list(feeder(input_map=hook).dataset("eval"))
+
+
 def test_stop_iteration_in_a_hook_is_an_error():
     values = iter([X[:4], X[:4]])
     with pytest.raises(tf.errors.OpError, match="raised StopIteration"):

@@ -53,6 +53,10 @@ def _claim(nbytes: int) -> Array:
     for key, buffer in reversed(_idle.copy().items()):
         if buffer.size == nbytes and (claimed := _idle.pop(key, None)) is not None:
             return claimed
+    return aligned(nbytes)
+
+
+def aligned(nbytes: int) -> Array:
     raw = np.empty(nbytes + _ALIGNMENT, np.uint8)
     start = -raw.ctypes.data % _ALIGNMENT
     return raw[start : start + nbytes]

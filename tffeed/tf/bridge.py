@@ -1,13 +1,14 @@
 """A tf.data pipeline that pulls whole blocks from Python and cuts them into batches.
 
 It is built from `tf.raw_ops`. `from_generator` traces anew for every dataset, checks and casts
-each element in Python, and ties the generator's life to a callback's. `Dataset.rebatch` adds a
-map, which takes longer to set up than a small epoch does to run.
+each element in Python, and ties the generator's life to a callback's. In TensorFlow 2.22 its op
+also changes `malloc` for the whole process, which slows a convolutional model by 40%.
+`Dataset.rebatch` adds a map, which takes longer to set up than a small epoch does to run.
 """
 
 import weakref
 from collections.abc import Callable, Sequence
-from functools import lru_cache, wraps
+from functools import lru_cache, partial, wraps
 from typing import Any
 
 import tensorflow as tf
@@ -32,19 +33,13 @@ def pull(
     anonymous, specs = tuple(slot._replace(path=()) for slot in slots), tf.nest.flatten(spec)
     block = _outputs(wire.block_specs(slots))
     with tf.device("CPU"):
-        # The generator only owns the pass, and repeats its handle. The map fetches the blocks on
-        # the calling thread, so that waiting for one never holds a thread that the model needs.
-        handles = tf.raw_ops.GeneratorDataset(
-            init_func_other_args=[tf.constant(opener.token, tf.int64)],
-            next_func_other_args=[],
-            finalize_func_other_args=[],
-            init_func=_callback(passes.open_pass),
-            next_func=_same_handle(),
-            finalize_func=_callback(passes.close_pass),
-            **_outputs([_INT]),
+        token = tf.raw_ops.TensorDataset(
+            components=[tf.constant(opener.token, tf.int64)], output_shapes=[[]]
         )
-        receive = _receive(anonymous)
-        blocks = _map(handles, receive, [], wire.block_specs(slots), may_end=True)
+        one_pass = _one_pass(anonymous)
+        blocks = tf.raw_ops.FlatMapDataset(
+            input_dataset=token, other_arguments=[], f=one_pass, **block
+        )
         if prefetch:
             blocks = tf.raw_ops.PrefetchDataset(input_dataset=blocks, buffer_size=1, **block)
         if one_by_one:
@@ -57,7 +52,7 @@ def pull(
                 input_dataset=blocks, other_arguments=[], f=_batches(anonymous), **_outputs(specs)
             )
         dataset = _from_variant(batches, spec)
-    dataset._tffeed_holds = opener, receive  # A callback lives as long as its traced function.
+    dataset._tffeed_holds = opener, one_pass  # A callback lives as long as its traced function.
     if not tf.executing_eagerly():
         _held_by_graph.setdefault(tf.compat.v1.get_default_graph(), []).append(opener)
     return dataset
@@ -88,18 +83,21 @@ def _shared(make: Callable[..., Any]) -> Callable[..., Any]:
 
 
 @_shared
-def _callback(function: Any) -> Any:
-    return _trace(lambda number: tf.numpy_function(function, [number], tf.int64), _INT)
+def _one_pass(slots: tuple[Slot, ...]) -> Any:
+    """Opens a pass and gives its blocks. The pass is closed when its iterator dies."""
 
+    def open_pass(token: Tensor) -> Tensor:
+        # Unlike any other way in, DLPack lets go of the array as soon as the tensor is freed.
+        return tf.experimental.dlpack.from_dlpack(passes.open_pass(int(token)).__dlpack__())
 
-@_shared
-def _same_handle() -> Any:
-    return _trace(lambda handle: handle, _INT)
+    def blocks(token: Tensor) -> Tensor:
+        handle = tf.py_function(open_pass, [token], tf.int64)
+        numbers = tf.raw_ops.RangeDataset(start=0, stop=2**62, step=1, **_outputs([_INT]))
+        receive = _trace(partial(wire.receive, passes.next_block, slots), _INT, _INT)
+        # The map fetches on the calling thread, so waiting never holds one that the model needs.
+        return _map(numbers, receive, [handle], wire.block_specs(slots), may_end=True)
 
-
-@_shared
-def _receive(slots: tuple[Slot, ...]) -> Any:
-    return _trace(lambda handle: wire.receive(passes.next_block, handle, slots), _INT)
+    return _trace(blocks, _INT)
 
 
 @_shared

@@ -1,4 +1,4 @@
-"""The three Python callbacks through which every dataset runs its passes.
+"""The Python callbacks through which every dataset runs its passes.
 
 A graph holds only a token, never data or a feeder. TensorFlow 2.15 keeps each callback for the
 life of the process, so anything that a callback referred to would never be freed.
@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from tffeed.machine import aligned
 from tffeed.run.feed import POLL_SECONDS, Pass
 from tffeed.structure import Array
 
@@ -36,6 +37,7 @@ class _Running:
     blocks: Pass[list[Array]]
     error: BaseException | None = None
     busy: bool = False
+    served: int = 0
 
 
 _openers: "weakref.WeakValueDictionary[int, Opener]" = weakref.WeakValueDictionary()
@@ -43,25 +45,35 @@ _running: dict[int, _Running] = {}
 _exiting = False
 
 
-def open_pass(token: Array) -> np.int64:
-    if (opener := _openers.get(int(token))) is None or _exiting:
+def open_pass(token: int) -> Array:
+    """A new pass's handle. The pass is closed when this array is freed."""
+    key, handle = secrets.randbits(62), aligned(8).view(np.int64).reshape(())
+    handle[...] = key
+    if (opener := _openers.get(token)) and not _exiting:
+        _running[key] = _Running(opener, opener.open())
+        weakref.finalize(handle, _close_pass, key).atexit = False
+    return handle
+
+
+def next_block(number: Array, handle: Array) -> list[Array]:
+    # Raised here, for each request: after an error in open_pass, the data would look finished.
+    if (running := _running.get(int(handle))) is None:
         raise RuntimeError(
             "This dataset's source is gone. It works only in the process that made it, and there "
             "only while its feeder or the dataset itself is kept in a variable."
         )
-    handle = secrets.randbits(62)
-    _running[handle] = _Running(opener, opener.open())
-    return np.int64(handle)
-
-
-def next_block(handle: Array) -> list[Array]:
-    running = _running[int(handle)]
     if running.error:
         raise running.error  # A generator that has failed would look like the end of the data.
     if _exiting:
         raise StopIteration
     running.busy = True
     try:
+        if number != running.served:
+            raise RuntimeError(
+                "This iterator was restored from a checkpoint, which does not hold its place in "
+                'the data. Save the step instead, and resume with dataset("train", start_step=).'
+            )
+        running.served += 1
         return next(running.blocks) or running.opener.nothing
     except StopIteration:
         raise
@@ -72,10 +84,8 @@ def next_block(handle: Array) -> list[Array]:
         running.busy = False
 
 
-def close_pass(handle: Array) -> np.int64:
-    if running := _running.pop(int(handle), None):
-        running.blocks.close()
-    return np.int64(0)
+def _close_pass(key: int) -> None:
+    _running.pop(key).blocks.close()
 
 
 @atexit.register

@@ -51,10 +51,10 @@ def nothing(slots: Sequence[Slot]) -> list[Array]:
     return wire
 
 
-def receive(callback: Any, handle: Tensor, slots: Sequence[Slot]) -> list[Tensor]:
+def receive(callback: Any, slots: Sequence[Slot], number: Tensor, handle: Tensor) -> list[Tensor]:
     """The next block as tensors of `block_specs`."""
     dtypes = [tf.string if a.dtype.hasobject else tf.as_dtype(a.dtype) for a in nothing(slots)]
-    wire = iter(tf.numpy_function(callback, [handle], dtypes))
+    wire = iter(tf.numpy_function(callback, [number, handle], dtypes))
     block = [next(wire), next(wire), next(wire)]
     for slot in slots:
         if slot.dtype.hasobject:
