@@ -271,3 +271,22 @@ def test_changing_a_batch_changes_nothing_else(make, mode):
         for batch, original in zip(batches, expected, strict=True):
             assert_same(batch, original)
             batch.x[:], batch.y[:], batch.index[:] = -1, -1, -1
+
+
+@pytest.mark.parametrize("sharded", [False, True])
+def test_a_dataset_made_inside_a_tf_function(make, sharded):
+    def hook(x, epoch):
+        if epoch > 0:  # Hooks still get AutoGraph.
+            x = x * 2
+        return x
+
+    feeder = make(np.ones((20, 1)), batch_size=5, input_map=hook)
+
+    @tf.function
+    def total():
+        result = 0.0
+        for x in (feeder.shard(0, 2) if sharded else feeder).dataset("train", epochs=2):
+            result += tf.reduce_sum(x)
+        return result
+
+    assert total() == (30 if sharded else 60)

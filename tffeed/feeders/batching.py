@@ -55,10 +55,15 @@ class Batching:
             last_batch: Overrides the feeder's in "train", and "keep" in the other modes.
         """
         from tffeed.tf.dataset import make_dataset
+        from tffeed.tf.lift import unconverted
 
-        dataset = make_dataset(*self._feed(self._feeds, mode, epochs, start_step, last_batch))
-        self._recent.append(dataset)
-        return dataset
+        @unconverted  # Inside a tf.function, AutoGraph would rewrite all of tffeed.
+        def build() -> "tf.data.Dataset":
+            dataset = make_dataset(*self._feed(self._feeds, mode, epochs, start_step, last_batch))
+            self._recent.append(dataset)
+            return dataset
+
+        return build()
 
     def batches(
         self,
