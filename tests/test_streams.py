@@ -19,7 +19,7 @@ from support import (
     own_threads,
 )
 
-from tffeed import DataError, StreamingDataFeeder
+from tffeed import DataError, DataFeeder, StreamingDataFeeder
 
 X, Y = numbered(10)
 Pair = namedtuple("Pair", "x y")
@@ -326,3 +326,11 @@ def test_rows_with_names_are_matched_by_name():
     for kind in (pd.Series, Counter):
         with pytest.raises(DataError, match=r"row 1 lacks x\['b'\] and has x\['c'\]"):
             StreamingDataFeeder([kind({"a": 1, "b": 2}), kind({"a": 1, "c": 2})]).to_numpy()
+
+
+def test_a_source_may_read_another_feeder():
+    def rows():
+        for batch in DataFeeder(*numbered(200), n_classes=200, balance=True).batches("eval"):
+            yield from batch.x
+
+    assert_same(StreamingDataFeeder(rows).to_numpy().x, numbered(200)[0])

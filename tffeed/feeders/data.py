@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
 from pathlib import Path as FilePath
 from typing import Any, Literal
 
@@ -11,6 +10,7 @@ from tffeed.encode.binding import split_weights
 from tffeed.encode.encoder import Encoder
 from tffeed.encode.plan import plan, refill
 from tffeed.encode.schema import Field, Schema
+from tffeed.lazy import lazy
 from tffeed.options import ENCODING_OPTIONS, Options, StreamOptions
 from tffeed.run.tap import Tap
 from tffeed.sources.base import ChunkedSource, Source
@@ -34,12 +34,12 @@ class Data:
     options: Options
     inherited: Schema | None = None
 
-    @cached_property
+    @lazy
     def encoder(self) -> Encoder:
         assert isinstance(self.source, Source)
         return plan(self.source, self.options, self.inherited)
 
-    @cached_property
+    @lazy
     def table(self) -> Table | ChunkedTable:
         if isinstance(self.source, MemorySource):
             return MemoryTable(self.source, self.encoder)
