@@ -8,11 +8,14 @@ import sys
 import textwrap
 import threading
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import tffeed
+from tffeed.run import sizing
 
 ROOT = Path(__file__).parent.parent
 EXACT = ["arrays", "memmap", "cache"]
@@ -75,6 +78,16 @@ class Maker:
         if self.source == "chunks":
             return lambda: (array[at : at + self.chunk] for at in range(0, len(array), self.chunk))
         return array
+
+
+@contextmanager
+def small_blocks(wanted=True):
+    """Sends a few rows the way that many go: through threads, in several blocks an epoch."""
+    with pytest.MonkeyPatch.context() as patch:
+        if wanted:
+            patch.setattr(sizing, "_FIRST_BYTES", 1)
+            patch.setattr(sizing, "_FULL_BYTES", 512)
+        yield
 
 
 def numbered(n):

@@ -7,7 +7,7 @@ from support import ROOT
 
 import tffeed
 
-FLOORS = ["errors", "structure", "machine", "progress", "options", "signatures"]
+FLOORS = ["errors", "lazy", "structure", "machine", "progress", "options", "signatures"]
 FLOORS += [
     "sources",
     "encode",

@@ -7,6 +7,8 @@ import pytest
 import tensorflow as tf
 from support import (
     EXACT,
+    SOURCES,
+    Maker,
     assert_dataset_equals_batches,
     assert_same,
     eventually,
@@ -14,11 +16,30 @@ from support import (
     numbered,
     order,
     own_threads,
+    small_blocks,
 )
 
 from tffeed import DataError
 
 POLICIES = ["keep", "discard", "pad", "roll_over"]
+# Chunks are always read on threads. Rows in memory are not, if they are as few as here.
+WAYS = [(source, False) for source in SOURCES] + [(source, True) for source in (*EXACT, "rows")]
+
+
+@pytest.fixture(params=WAYS, ids=lambda way: way[0] + ", threaded" * way[1])
+def make(request, tmp_path):
+    source, threaded = request.param
+    with small_blocks(threaded):
+        yield Maker(source, tmp_path)
+
+
+def test_small_blocks_take_the_threaded_path(tmp_path):
+    for threaded in (False, True):
+        before = own_threads()
+        with small_blocks(threaded):
+            next(batches := Maker("arrays", tmp_path)(*numbered(10), batch_size=3).batches("eval"))
+        assert bool(own_threads() - before) == threaded
+        batches.close()
 
 
 def test_each_row_once_and_paired(make):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
-from support import SOURCES, Maker, assert_same, flat, leaves, tree_map
+from support import SOURCES, Maker, assert_same, flat, leaves, small_blocks, tree_map
 
 POLICIES = st.sampled_from(["keep", "discard", "pad", "roll_over"])
 LEAF = st.tuples(
@@ -48,12 +48,13 @@ def reference_values(array, rows, is_x):
     policy=POLICIES,
     structures=st.tuples(STRUCTURE, st.none() | STRUCTURE),
     start=st.integers(0, 40),
+    threaded=st.booleans(),
 )
-def test_values_and_order(source, n, chunk, size, policy, structures, start):
+def test_values_and_order(source, n, chunk, size, policy, structures, start, threaded):
     assume(n >= size or policy in ("keep", "pad"))
     rng = np.random.default_rng(0)
     x, y = tree_map(lambda leaf: (rng.random((n, *leaf[1])) * 99 // 33).astype(leaf[0]), structures)
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, small_blocks(threaded):
         feeder = Maker(source, folder, chunk)(
             x, y, batch_size=size, last_batch=policy, shuffle=False
         )
@@ -77,10 +78,13 @@ def test_values_and_order(source, n, chunk, size, policy, structures, start):
     buffer=st.integers(1, 40),
     policy=POLICIES,
     start=st.integers(0, 30),
+    threaded=st.booleans(),
 )
-def test_shuffled_shards_and_resume(source, n, chunk, size, workers, buffer, policy, start):
+def test_shuffled_shards_and_resume(
+    source, n, chunk, size, workers, buffer, policy, start, threaded
+):
     assume(n >= size * workers or policy in ("keep", "pad"))
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, small_blocks(threaded):
         options = {"batch_size": size, "last_batch": policy, "shuffle_buffer": buffer}
         feeder = Maker(source, folder, chunk)(np.arange(n), np.arange(n), **options)
         steps = len(reference_steps(n, size * workers, policy, 0))
