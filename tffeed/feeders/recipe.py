@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ import numpy as np
 from tffeed.encode.encoder import Rows
 from tffeed.encode.schema import Field
 from tffeed.feeders.data import Data
+from tffeed.lazy import lazy
 from tffeed.options import LastBatch, Options, StreamOptions
 from tffeed.order.sampling import EpochOrder, plain
 from tffeed.order.schedule import Schedule, Shard
@@ -39,7 +39,7 @@ class Recipe:
     shard: Shard = field(default_factory=Shard)
     windowing: tuple[Any, ...] | None = None  # The arguments of `windows`, for `with_data`.
 
-    @cached_property
+    @lazy
     def view(self) -> View:
         if self.part is not None:
             return self.part
@@ -51,7 +51,7 @@ class Recipe:
         """The rows or windows of an epoch, before sharding."""
         return self.options.n_samples if isinstance(self.options, StreamOptions) else len(self.view)
 
-    @cached_property
+    @lazy
     def fields(self) -> Mapping[Path, Field]:
         """The data's fields, with the axes that windows add."""
         if self.part is None or (window := self.part.window) is None:
@@ -142,7 +142,7 @@ class Recipe:
                 yield rows
                 bar.update(rows.size)
 
-    @cached_property
+    @lazy
     def _by_chunk(self) -> Any:
         assert isinstance(self.data.table, ChunkedTable)
         return self.view.by_chunk(self.data.table.source.edges)
