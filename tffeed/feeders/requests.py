@@ -1,7 +1,7 @@
 """Check a request for batches, and turn it into a `Feed`."""
 
 from collections.abc import Callable, Collection
-from functools import cached_property, partial
+from functools import partial
 from itertools import count
 from typing import Any, get_args
 
@@ -13,6 +13,7 @@ from tffeed.errors import DataError
 from tffeed.feeders.class_balance import class_of_each_item, class_weights
 from tffeed.feeders.limits import check_fits, check_resumable
 from tffeed.feeders.recipe import Recipe
+from tffeed.lazy import lazy
 from tffeed.options import LastBatch, Mode, choice, whole
 from tffeed.order.epochs import EpochCounter
 from tffeed.order.random import hook_stamps
@@ -35,11 +36,11 @@ class Feeds:
         options = recipe.options
         self._seed = options.seed if options.shuffle else None
 
-    @cached_property
+    @lazy
     def class_weights(self) -> dict[Path, ClassWeights]:
         return class_weights(self.recipe)
 
-    @cached_property
+    @lazy
     def training_order(self) -> EpochOrder | None:
         recipe, options = self.recipe, self.recipe.options
         labelled = recipe.labels or not recipe.data.inherited
@@ -141,6 +142,11 @@ class Feeds:
             partial(hook_stamps, recipe.options.seed, recipe.shard.worker, training),
             open_pass,
             partial(open_pass, look=True),
+            sizes.batch_bytes,
+            self.counter if training and not start else None,
+            training
+            and (self._seed is not None or policy == "roll_over" or bool(recipe.options.balance)),
+            recipe.options.seed,
         )
 
     def _left(self, policy: LastBatch) -> Schedule | None:

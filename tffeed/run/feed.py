@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 from tffeed.encode.encoder import Rows
 from tffeed.encode.outputs import Slot
+from tffeed.order.epochs import EpochCounter
 from tffeed.order.schedule import Cut
 from tffeed.run.blocks import Block
 from tffeed.structure import Array
@@ -34,6 +35,10 @@ class Feed:
     open: Callable[[Callable[[Block], Any]], Pass[Any]]
     # The same as `open`, but claims no epoch and takes no row from a one-shot stream.
     look: Callable[[Callable[[Block], Any]], Pass[Any]]
+    batch_bytes: int  # Roughly, before the hooks.
+    counter: EpochCounter | None  # Where its passes claim their epochs, if they do.
+    reorders: bool  # Whether one epoch's order differs from the next one's.
+    seed: int
 
 
 def ready(blocks: Pass[T]) -> Generator[T, None, None]:
