@@ -207,9 +207,21 @@ def choice(name: str, value: Any, allowed: Sequence[str]) -> None:
         raise ValueError(f"{name} must be one of {listing(allowed)}, not {value!r}.")
 
 
+class DrawnSeed(int):
+    """Stands for `random_state=None`, so no other process has it."""
+
+
+UNSHARED_SEED = (
+    "With random_state=None each worker would put the rows in an order of its own, so some would "
+    "be used twice and others never. Give all workers the same number as random_state."
+)
+
+
 def draw_seed(random_state: RandomState) -> int:
     if random_state is None:
-        return secrets.randbits(63)
+        return DrawnSeed(secrets.randbits(63))
+    if isinstance(random_state, DrawnSeed):
+        return random_state
     if isinstance(random_state, np.random.RandomState | np.random.Generator):
         return int.from_bytes(random_state.bytes(8))
     return whole("random_state", random_state, 0)

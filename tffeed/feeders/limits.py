@@ -2,6 +2,7 @@
 
 from tffeed.feeders.recipe import Recipe
 from tffeed.machine import memory
+from tffeed.options import UNSHARED_SEED, DrawnSeed
 
 
 def check_options(recipe: Recipe) -> None:
@@ -13,6 +14,9 @@ def check_options(recipe: Recipe) -> None:
                 f"{name} picks rows from anywhere, but this source is read in sequence or in "
                 f"chunks. Use feeder.cache().with_options({name}=True)."
             )
+    drawn = isinstance(options.seed, DrawnSeed)
+    if drawn and recipe.shard.workers > 1 and (options.shuffle or recipe.part is not None):
+        raise ValueError(UNSHARED_SEED)
     if not data.is_stream:
         return
     if options.counts_classes:
