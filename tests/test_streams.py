@@ -242,7 +242,7 @@ def test_a_pass_opens_and_reads_on_one_thread():
 
     dataset = StreamingDataFeeder(query, batch_size=2).dataset("train", epochs=3)
     assert [y.numpy().tolist() for _, y in dataset] == [[0, 1], [0]] * 3
-    assert len(opened) == 3  # The rows that were read to learn the shapes belong to the first.
+    assert len(opened) == 4  # Once more, to learn the shapes.
 
 
 @pytest.mark.parametrize("error", [KeyError, StopIteration, SystemExit])
@@ -275,6 +275,9 @@ def test_a_slow_source_delivers_each_batch_when_it_is_full(one_shot):
 
     source = rows() if one_shot else rows
     iterator = iter(StreamingDataFeeder(source, batch_size=3).dataset("train"))
+    if not one_shot:  # It was opened, and closed again, to learn the shapes.
+        closed.clear()
+        allowed.release(3)
     for start in (0, 3, 6):
         assert next(iterator).numpy().ravel().tolist() == [start, start + 1, start + 2]
         allowed.release(3)

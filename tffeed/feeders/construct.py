@@ -22,6 +22,7 @@ from tffeed.options import ENCODING_OPTIONS, Options, StreamOptions
 from tffeed.run.tap import Tap
 from tffeed.sources.leaves import n_rows
 from tffeed.sources.stored import StoredSource
+from tffeed.sources.streams.loaders import gives_batches, may_give_batches
 from tffeed.structure import flatten_roles, rebuild
 from tffeed.tables import cache
 from tffeed.tables.base import EncodedTable
@@ -32,6 +33,8 @@ _STREAM_OPTIONS = {"chunked", "n_samples"}
 
 
 def create(kind: Kind, given: Mapping[str, Any], schema: Schema | None = None) -> Recipe:
+    if kind == "stream":
+        given = _for_loaders(given, learns=schema is None and given.get("encoding") is None)
     options = _OPTIONS[kind].parse(given)
     if options.encoding is not None:
         schema = amended(Schema.from_json(options.encoding), given)
@@ -125,6 +128,20 @@ def loaded(path: str | os.PathLike[str], given: Mapping[str, Any]) -> Recipe:
     table = cache.read(FilePath(path).absolute())
     options = Options.parse({**given, "x": table})
     return Recipe(_cached_data(table, table.schema, options, given), options)
+
+
+def _for_loaders(given: Mapping[str, Any], learns: bool) -> Mapping[str, Any]:
+    """A source that is known to give batches keeps them, unless a batch_size is given."""
+    leaves = flatten_roles(given.get("x"), given.get("y")).values()
+    if leaves and all(map(gives_batches, leaves)):
+        return {"batch_size": None, "chunked": given.get("batch_size") is not None, **given}
+    says = "chunked" in given or "pad_value" in given or given.get("batch_size", 1) is None
+    if learns and not says and leaves and all(map(may_give_batches, leaves)):
+        raise TypeError(
+            "This dataset's elements look like batches. Pass batch_size=None to keep them, "
+            "chunked=True to cut them anew, or chunked=False if each is one row."
+        )
+    return given
 
 
 def _remove(folder: FilePath, owner: int) -> None:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path as FilePath
 from typing import Any, Literal
@@ -78,6 +79,15 @@ class Data:
     @property
     def is_chunked(self) -> bool:
         return isinstance(self.source, ChunkedSource)
+
+    @property
+    def n_batches(self) -> int | None:
+        """How many ready-made batches a stream has, if it says."""
+        return self.source.stream.n_batches if isinstance(self.source, Tap) else None
+
+    def all_or_nothing(self) -> AbstractContextManager[None]:
+        """Surrounds a call that takes every row."""
+        return self.source.all_or_nothing() if isinstance(self.source, Tap) else nullcontext()
 
     def row_bytes(self, path: Path) -> int:
         """The size of a row as it is gathered. Where rows differ, a sample gives the mean."""

@@ -110,7 +110,8 @@ class Feeder(Looking):
         The result has a length, an exact shuffle and resume; hooks still run on each read.
         Without a path, the files go under TMPDIR and are removed with their last user.
         """
-        return DataFeeder._from(construct.cached(self._recipe, path, overwrite))
+        with self._recipe.data.all_or_nothing():
+            return DataFeeder._from(construct.cached(self._recipe, path, overwrite))
 
     def _part(self, view: View) -> Self:
         return self._from(replace(self._recipe, part=view))

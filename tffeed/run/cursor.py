@@ -24,8 +24,11 @@ SPENT = (
 
 
 class Cursor:
-    def __init__(self, encoder: Encoder, n_samples: int | None) -> None:
-        self.encoder, self._n_samples = encoder, n_samples
+    def __init__(
+        self, encoder: Encoder, n_samples: int | None, first: dict[Path, Column] | None = None
+    ) -> None:
+        """`first` holds the rows that every pass over the source must begin with."""
+        self.encoder, self._n_samples, self._first = encoder, n_samples, first or {}
         self._ready: deque[tuple[Rows, Items]] = deque()
         self._unmixed: list[Rows] = []
         self._mixer: Mixer | None = None
@@ -123,7 +126,18 @@ class Cursor:
         start, stop = parcels[0].start, parcels[-1].start + parcels[-1].size
         if self._n_samples is not None and stop > self._n_samples:
             raise self._miscount("more")
+        if start != self._received:
+            raise DataError(
+                f"Rows {self._received} to {start - 1} of this one-shot stream were lost when a "
+                "pass was interrupted. Make a new iterator and a new feeder."
+            )
         columns = self.encoder.encode(list(self.encoder.fields), raw, start)
+        if not (start or all(_begin_alike(columns[at], own) for at, own in self._first.items())):
+            raise DataError(
+                "The stream began with other rows this time, so shards or a resumed pass would "
+                "repeat some rows and miss others. Give the same rows each time, and leave "
+                "chance to shuffle=True and augment; or use feeder.cache()."
+            )
         self._unmixed.append(Rows(columns, np.arange(start, stop)))
         self._n_unmixed += stop - start
         self._received = stop
@@ -153,3 +167,9 @@ class Cursor:
             self._ready.append((rows, self._mixer(size, int(rows.positions[0]))))
             self._n_ready += size
             self._n_unmixed -= size
+
+
+def _begin_alike(one: Column, other: Column) -> bool:
+    shared = slice(0, min(len(one), len(other)))
+    a, b = one.take(shared).array(), other.take(shared).array()
+    return a.shape == b.shape and bool(((a == b) | ((a != a) & (b != b))).all())

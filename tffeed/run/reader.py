@@ -11,12 +11,15 @@ from tffeed.sources.streams.items import Packer, Parcel
 from tffeed.sources.streams.rows import make_packer
 from tffeed.sources.streams.stream import Stream
 
+_PATIENCE_SECONDS = 1  # For a source that is in the middle of an item.
+
 
 class Reader:
     """Hands over each batch's worth of rows as soon as it has them."""
 
     def __init__(self, stream: Stream, packer: Packer | None) -> None:
         self._stream, self.packer = stream, packer
+        self._thread: threading.Thread | None = None
         self._changed = threading.Condition()
         self._parcels: deque[Parcel] = deque()
         self._queued = self._rows = 0
@@ -31,9 +34,10 @@ class Reader:
         with self._changed:
             self._step, self._capacity, self._wanted = step, capacity, True
             self._changed.notify_all()
-            if not (self._running or self._ended):
+            if self._lost_in_fork or not (self._running or self._ended):
                 self._running = True
-                threading.Thread(target=self._run, name="tffeed-reader", daemon=True).start()
+                self._thread = threading.Thread(target=self._run, name="tffeed-reader", daemon=True)
+                self._thread.start()
 
     def stop(self) -> None:
         """Read no further item. A one-shot stream can be started again, and loses none."""
@@ -44,9 +48,26 @@ class Reader:
             self._halt.append(True)
             self._changed.notify_all()
 
+    def close(self, patience: float | None = _PATIENCE_SECONDS) -> None:
+        """Stop, and wait until the source is let go: the next pass may use the same file."""
+        self.stop()
+        if (
+            self._thread
+            and self._thread is not threading.current_thread()
+            and not sys.is_finalizing()
+        ):
+            self._thread.join(patience)
+
+    @property
+    def _lost_in_fork(self) -> bool:
+        alive = self._thread is not None and self._thread.is_alive()
+        return self._running and not (self._ended or alive)
+
     def collect(self, timeout: float | None, remove: bool = True) -> list[Parcel] | None:
         """All waiting parcels; None at the end. The source's error comes after its last rows."""
         with self._changed:
+            if self._lost_in_fork:
+                raise RuntimeError("This pass began before the process forked. Start a new one.")
             self._changed.wait_for(lambda: self._parcels or self._ended, timeout)
             parcels = list(self._parcels)
             if not parcels and self._ended:
@@ -61,7 +82,7 @@ class Reader:
 
     def _run(self) -> None:
         try:
-            with self._stream.open() as items:
+            with self._stream.open(is_epoch=self.packer is not None) as items:
                 if not self._read(items):
                     return
         except BaseException as error:

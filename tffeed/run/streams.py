@@ -46,15 +46,18 @@ class StreamPass:
             for epoch in epochs:
                 if cursor is None or self.last_batch != "roll_over":
                     if cursor:
-                        cursor.reader.stop()
-                    cursor = Cursor(self.encoder, self.n_samples)
+                        cursor.reader.close()
+                    # Shards and a resumed pass count on finding each row in the same place.
+                    replays = self.shard.workers > 1 or step
+                    first = self.tap.first_rows(self.encoder) if replays else None
+                    cursor = Cursor(self.encoder, self.n_samples, first)
                     cursor.attach(self.tap.reader())
                     head = yield from self._seek(cursor, epoch, step)
                 yield from self._epoch(cursor, epoch, step, head, limits, make)
                 step = 0
         finally:
             if cursor:
-                cursor.reader.stop()
+                cursor.reader.close()
 
     def _one_shot(self, epochs: Iterable[int], make: Make[T], look: bool) -> Pass[T]:
         """One batch at a time from the stream's one cursor, so that no row leaves it early."""
@@ -98,6 +101,8 @@ class StreamPass:
                         cursor.reader.stop()
 
     def _own_cursor(self) -> Cursor:
+        if self.tap.loss:
+            raise DataError(self.tap.loss)
         if self.tap.cursor is None:
             self.tap.cursor = Cursor(self.encoder, self.n_samples)
             self.tap.cursor.attach(self.tap.reader())

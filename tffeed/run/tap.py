@@ -1,9 +1,14 @@
-"""A stream as a source: its first batch is read to plan from, and kept for the first pass."""
+"""A stream as a source: its first batch is read to plan from.
+
+A source that can be opened again is then closed. Any other keeps that batch for its first pass.
+"""
 
 import threading
 import weakref
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 
+from tffeed.encode.encoder import Encoder
 from tffeed.errors import DataError
 from tffeed.run.cursor import Cursor
 from tffeed.run.reader import Reader
@@ -26,6 +31,7 @@ class Tap(Source):
         # Only for a one-shot stream: its one cursor, and the pass that may use it.
         self.cursor: Cursor | None = None
         self.owner: object = None
+        self.loss: str | None = None
 
     @property
     def layout(self) -> Layout:
@@ -50,6 +56,25 @@ class Tap(Source):
             parked, self._parked = self._parked, None
         return parked or Reader(self.stream, packer)
 
+    def first_rows(self, encoder: Encoder) -> dict[Path, Column]:
+        packer, parcel = self._peek()
+        paths = list(encoder.fields)
+        return encoder.encode(paths, packer.unpack([parcel], encoder.addresses(paths)), 0)
+
+    @contextmanager
+    def all_or_nothing(self) -> Iterator[None]:
+        """If a call that takes every row fails, no later one may mistake the rest for the whole."""
+        before = self.cursor.handed_over if self.cursor else 0
+        try:
+            yield
+        except BaseException as error:
+            if self.cursor and (lost := self.cursor.handed_over - before):
+                self.loss = (
+                    f"This one-shot stream lost {lost:,} rows to a call that failed ({error!r}). "
+                    "Make a new iterator and a new feeder, or pass a function that returns one."
+                )
+            raise
+
     def _peek(self) -> tuple[Packer, Parcel]:
         with self.lock:
             if self._first:
@@ -70,5 +95,10 @@ class Tap(Source):
                 if not self.stream.one_shot:
                     self._parked = None  # The next attempt opens the source anew.
                 raise
+            if self.stream.one_shot:
+                reader.close(patience=None)
+            elif not self.stream.drains:
+                reader.close(patience=None)
+                self._parked = None
             self._first = reader.packer, parcels[0]
             return self._first
