@@ -214,3 +214,39 @@ def test_groups_from_a_cache():
     assert DataFeeder(frame, by_column=True).cache().windows(3, groups="g").n_samples == 96
     with pytest.raises(DataError, match="Pass the values"):
         DataFeeder(frame, dtype="float32").cache().windows(3, groups="g")
+
+
+@pytest.mark.parametrize("picks", [[3, 2, 1, 0], IDS[::-1], [5, 9, 5]])
+def test_weights_follow_the_feeders_own_rows(make_table, picks):
+    part = make_table(X, IDS).subset(picks)
+    if make_table.source == "cache":
+        with pytest.raises(ValueError, match="before calling cache"):
+            part.with_options(sample_weight=picks)
+        return
+    own = 10 * np.array(picks)
+    longer = [10 * IDS] if len(picks) < 100 else []
+    for weights in (own, own.tolist(), pd.Series(own), *longer):
+        weighted = part.with_options(sample_weight=weights).with_options(batch_size=2)
+        assert weighted.to_numpy().weight.tolist() == own.tolist()
+
+
+def test_weights_of_windows_and_weights_that_fit_no_rows():
+    feeder = DataFeeder(X, IDS)
+    windows = feeder.windows(3, groups=GROUPS)
+    labels = windows.to_numpy().y
+    for weights in (labels, IDS):
+        assert windows.with_options(sample_weight=weights).to_numpy().weight.tolist() == [*labels]
+    for part, weights, message in [
+        (feeder.subset([1, 1]), [1, 2], "repeats row 1"),
+        (feeder.subset([1, 2]), [1, 2, 3], "each of the 2 rows, or for all 100"),
+        (feeder.windows(3, horizon=[1, 2]), IDS[:96], "several horizons"),
+        (feeder.shard(0, 2), IDS[:50], "100 rows but sample_weight has 50"),
+    ]:
+        with pytest.raises(DataError, match=message):
+            part.with_options(sample_weight=weights)
+
+
+def test_a_longer_mask_follows_the_data_first_given():
+    backwards = DataFeeder(X).subset(IDS[::-1])
+    for feeder in (backwards, backwards.cache()):
+        assert rows(feeder.subset(slice(10)).subset(IDS > 96)) == [99, 98, 97]

@@ -96,6 +96,7 @@ class Options:
                 raise TypeError(f"There is no option {name!r}. {hint}")
         if given.get("x") is None:
             raise TypeError("A feeder needs data: pass x.")
+        given = _own_containers(dict(given))
         options = cls(**given)
         # What was left out takes each kind of feeder's own default in derived feeders.
         options.given = {**given, "random_state": options.seed}
@@ -225,6 +226,13 @@ def draw_seed(random_state: RandomState) -> int:
     if isinstance(random_state, np.random.RandomState | np.random.Generator):
         return int.from_bytes(random_state.bytes(8))
     return whole("random_state", random_state, 0)
+
+
+def _own_containers(value: Any) -> Any:
+    """Derived feeders read the options again, when the user may have refilled their dicts."""
+    if type(value) is dict:
+        return {key: _own_containers(child) for key, child in value.items()}
+    return tuple(map(_own_containers, value)) if type(value) is tuple else value
 
 
 def _each(option: Any) -> list[Any]:

@@ -85,6 +85,7 @@ def _balanced(recipe: Recipe, field: Field) -> ClassWeights:
 def _counts(recipe: Recipe, field: Field) -> Counter[Any]:
     total: Counter[Any] = Counter()
     source = recipe.data.source
+    _watch(recipe, field)
     if isinstance(source, ChunkedSource) and recipe.view.whole and not field.columns:
         address = recipe.data.encoder.addresses([field.path])[0]
         tally = source.known_tally(address)  # From the pass that counted the partitions.
@@ -116,6 +117,7 @@ def class_of_each_item(recipe: Recipe, option: str, key: Any) -> Array:
             f"{option} needs one class per row, but the rows of {describe(field.path)} have the "
             f"shape {field.shape}. For one-hot rows, pass n_classes."
         )
+    _watch(recipe, field)
     column = concat(
         [rows.columns[field.path] for rows in recipe.scan([field.path], "Reading labels")]
     )
@@ -126,6 +128,11 @@ def class_of_each_item(recipe: Recipe, option: str, key: Any) -> Array:
         require_whole(values, field, option)
     ignored = (values != values) | (values == field.ignore)
     return np.where(ignored, -1, factorize(column.reshaped(values.shape)))
+
+
+def _watch(recipe: Recipe, field: Field) -> None:
+    if recipe.data.watch:
+        recipe.data.check_unchanged(*recipe.data.encoder.addresses([field.path]))
 
 
 def _require_classes(field: Field, option: str) -> None:

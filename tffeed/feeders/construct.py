@@ -15,11 +15,13 @@ from tffeed.encode.binding import IfPresent, split_weights
 from tffeed.encode.schema import Schema
 from tffeed.errors import DataError
 from tffeed.feeders import parts
-from tffeed.feeders.data import Data, Kind, amended, open_source
+from tffeed.feeders.beside import weights_of_all_rows
+from tffeed.feeders.data import Data, Kind, amended, open_data
 from tffeed.feeders.limits import check_table
 from tffeed.feeders.recipe import Recipe
 from tffeed.options import ENCODING_OPTIONS, Options, StreamOptions
 from tffeed.run.tap import Tap
+from tffeed.sources.base import Source
 from tffeed.sources.leaves import n_rows
 from tffeed.sources.stored import StoredSource
 from tffeed.sources.streams.loaders import gives_batches, may_give_batches
@@ -40,18 +42,24 @@ def create(kind: Kind, given: Mapping[str, Any], schema: Schema | None = None) -
         schema = amended(Schema.from_json(options.encoding), given)
     if schema is None and kind == "arrays":
         _refuse_ambiguous_list(options)
-    return Recipe(Data(open_source(kind, options), options, schema), options)
+    return Recipe(open_data(kind, options, schema), options)
 
 
 def with_options(recipe: Recipe, kind: Kind, changes: Mapping[str, Any]) -> Recipe:
     if changes.keys() & {"x", "y"}:
         raise TypeError("with_options keeps the data. Use with_data for other data.")
     data, given = recipe.data, dict(recipe.options.given)
+    data.check_unchanged()
+    if "sample_weight" in changes and not isinstance(data.source, EncodedTable):
+        changes = {
+            **changes,
+            "sample_weight": weights_of_all_rows(recipe, changes["sample_weight"]),
+        }
     if isinstance(data.source, Tap) and data.source.stream.chunked:
         given["chunked"] = True  # Its items stay chunks when batch_size is no longer None.
     unfed = (*recipe.options.unfed, *split_weights(recipe.options.sample_weight)[1].values())
     options = _OPTIONS[kind].parse(given | dict(changes), unfed)
-    source, schema = data.source, data.inherited
+    source, schema, watch = data.source, data.inherited, data.watch
     if isinstance(source, EncodedTable):
         return replace(
             recipe, data=_cached_data(source, data.schema, options, changes), options=options
@@ -62,11 +70,13 @@ def with_options(recipe: Recipe, kind: Kind, changes: Mapping[str, Any]) -> Reci
                 "This one-shot stream has been read from, so what its items are cannot change. "
                 "Set sample_weight, chunked and batch_size=None when it is made."
             )
-        source = open_source(kind, options)
+        opened = open_data(kind, options, None)
+        source, watch = opened.source, opened.watch
     if "encoding" in changes:
         schema = None if options.encoding is None else Schema.from_json(options.encoding)
     if source is not data.source or changes.keys() & (ENCODING_OPTIONS | _DATA_OPTIONS):
-        data = Data(source.for_other_columns(), options, schema and amended(schema, changes))
+        assert isinstance(source, Source)
+        data = Data(source.for_other_columns(), options, schema and amended(schema, changes), watch)
     recipe = replace(recipe, data=data, options=options)
     window = recipe.part.window if recipe.part is not None else None
     if window and (window.horizon is None) == any(path[0] == "y" for path in data.fields):

@@ -19,6 +19,7 @@ from tffeed.sources.leaves import is_dask, is_stored
 from tffeed.sources.memory import MemorySource, addressable, check_in_memory
 from tffeed.sources.stored import StoredSource
 from tffeed.sources.streams.stream import Stream, is_stream
+from tffeed.sources.watch import Watch
 from tffeed.structure import Path, describe, flatten_roles
 from tffeed.tables.base import EncodedTable, Table
 from tffeed.tables.chunked import ChunkedTable
@@ -34,6 +35,7 @@ class Data:
     source: Source | EncodedTable
     options: Options
     inherited: Schema | None = None
+    watch: Watch | None = None
 
     @lazy
     def encoder(self) -> Encoder:
@@ -48,6 +50,19 @@ class Data:
             return ChunkedTable(self.source, self.encoder)
         assert isinstance(self.source, EncodedTable)
         return self.source
+
+    @lazy
+    def _watched(self) -> list[Path]:
+        assert self.watch is not None
+        inputs = [path for path in self.fields if path[0] == "x"]
+        others = [path for path in self.fields if path[0] != "x"]
+        return self.watch.choose(*map(self.encoder.addresses, (inputs, others)))
+
+    def check_unchanged(self, *learnt_from: Path) -> None:
+        """Also of the given addresses, which are watched from now on."""
+        if self.watch and self.is_planned:
+            self.watch.check(self._watched)
+            self.watch.check(learnt_from, learnt_from=True)
 
     @property
     def schema(self) -> Schema:
@@ -111,8 +126,16 @@ def kind_of_data(x: Any, y: Any, sample_weight: Any) -> Kind:
     return "stream" if any(map(is_stream, leaves)) else "arrays"
 
 
-def open_source(kind: Kind, options: Options) -> Source:
+def open_data(kind: Kind, options: Options, schema: Schema | None) -> Data:
     leaves = flatten_roles(options.x, options.y) | split_weights(options.sample_weight)[0]
+    source = _open_source(kind, options, leaves)
+    watch = None if isinstance(source, Tap) else Watch(leaves)
+    if watch and kind == "dask":  # It is planned later, and only then known what it feeds.
+        watch.check(watch.addresses)
+    return Data(source, options, schema, watch)
+
+
+def _open_source(kind: Kind, options: Options, leaves: dict[Path, Any]) -> Source:
     if isinstance(options, StreamOptions):
         return Tap(Stream(leaves, options.many_rows_per_item), options.batch_size or 1)
     leaves = addressable(leaves)

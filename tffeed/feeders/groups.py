@@ -7,26 +7,23 @@ import numpy as np
 from tffeed.encode.binding import addresses_of, find_one
 from tffeed.encode.dtypes import is_float
 from tffeed.errors import DataError
+from tffeed.feeders.beside import places
 from tffeed.feeders.recipe import Recipe
-from tffeed.sources.base import ChunkedSource, Source
+from tffeed.sources.base import ChunkedSource
 from tffeed.sources.column import Column, concat
-from tffeed.sources.leaves import check_aligned, is_a, is_dask, to_column
-from tffeed.structure import Array, flatten_roles
+from tffeed.sources.leaves import is_dask, to_column
+from tffeed.structure import Array
 from tffeed.tables.base import EncodedTable
 
 
 def codes(recipe: Recipe, values: Any, option: str) -> Array:
     """A code from 0 for each item, from a column's name or from one value per item."""
-    view, n_rows = recipe.view, recipe.data.table.n_rows
+    view = recipe.view
     if isinstance(values, str | int):
         column = _named_column(recipe, values, option).take(view.first_rows())
     else:
         column = to_column(values.compute() if is_dask(values) else values)
-        if len(column) == n_rows != len(view):
-            check_index(recipe, values, option, slice(None))
-            column = column.take(view.first_rows())
-        elif len(column) == len(view):
-            check_index(recipe, values, option, view.first_rows())
+        column = column.take(places(recipe, values, len(column), option))
     column = column.rectangular()
     if column.values.shape not in ((len(view),), (len(view), 1)) or column.kind == "mixed":
         raise DataError(
@@ -52,21 +49,12 @@ def factorize(column: Column) -> Array:
     return small
 
 
-def check_index(recipe: Recipe, values: Any, name: str, rows: Any) -> None:
-    """Values beside the rows go by position, so a series must have the rows' index."""
-    if isinstance(recipe.data.source, Source):
-        recipe.data.source.check_pairing(name)
-    if is_a(values, "pandas", "Series"):
-        for path, leaf in flatten_roles(recipe.options.x, recipe.options.y).items():
-            if is_a(leaf, "pandas", "DataFrame", "Series"):
-                check_aligned({path: leaf.index[rows].to_frame(), (name,): values})
-
-
 def _named_column(recipe: Recipe, name: Any, option: str) -> Column:
     source = recipe.data.source
     if isinstance(source, EncodedTable):
         return _cached_column(source, name, option)
     address = find_one(addresses_of(source.layout, "x"), name, option)
+    recipe.data.check_unchanged(address)
     if not isinstance(source, ChunkedSource):
         return source.sample([address], ())[address]
     chunks = source.scan(address, Column.compact)

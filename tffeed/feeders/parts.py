@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from tffeed.errors import DataError
+from tffeed.feeders.beside import places
 from tffeed.feeders.class_balance import class_of_each_item
-from tffeed.feeders.groups import check_index, codes, factorize
+from tffeed.feeders.groups import codes, factorize
 from tffeed.feeders.recipe import Recipe
 from tffeed.options import RandomState, draw_seed, whole
 from tffeed.order.segments import as_array
@@ -23,10 +24,9 @@ def subset(recipe: Recipe, rows: Any) -> View:
     view, n = recipe.view, len(recipe.view)
     picks = np.arange(*rows.indices(n)) if isinstance(rows, slice) else np.asarray(rows)
     if picks.dtype == bool:
-        if picks.shape != (n,):
+        if picks.ndim != 1:
             raise ValueError(f"A mask needs one value for each of the {n} rows, not {picks.shape}.")
-        check_index(recipe, rows, "the mask", view.first_rows())
-        picks = np.flatnonzero(picks)
+        picks = np.flatnonzero(picks[places(recipe, rows, len(picks), "the mask")])
     if not picks.size:
         raise DataError("The subset is empty. Choose at least one row.")
     if picks.ndim != 1 or picks.dtype.kind not in "iu":

@@ -129,6 +129,7 @@ class Feeder(Looking):
             self._feeds.check(changed)
         elif self._kind == "arrays":
             data.encoder  # noqa: B018
+        data.check_unchanged()
 
 
 def _takes(declared: Callable[P, Options]) -> Callable[[Any], Callable[Concatenate[Any, P], None]]:
