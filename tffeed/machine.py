@@ -3,7 +3,10 @@
 import math
 import os
 import weakref
+from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,14 +22,46 @@ _idle: dict[int, Array] = {}
 
 
 def cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    visible = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return math.ceil(min(visible or 1, cpu_quota()))
 
 
 @cache
 def memory() -> int:
-    return int(psutil.virtual_memory().total)
+    return int(min(psutil.virtual_memory().total, memory_limit()))
+
+
+# dask's cpu_count takes 50 ms to import, misses a parent group's quota, and has no twin for memory.
+@cache
+def cpu_quota(root: Path = Path("/")) -> float:
+    found = [
+        *_cgroup_numbers(root, "", "cpu.max"),
+        *_cgroup_numbers(root, "cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us"),
+    ]
+    return min((quota / period for quota, period in found if quota > 0), default=math.inf)
+
+
+def memory_limit(root: Path = Path("/")) -> float:
+    found = [
+        *_cgroup_numbers(root, "", "memory.max"),
+        *_cgroup_numbers(root, "memory", "memory.limit_in_bytes"),
+    ]
+    return min((limit for [limit] in found), default=math.inf)
+
+
+def _cgroup_numbers(root: Path, controller: str, *files: str) -> Iterator[list[int]]:
+    """From this process's control group and each one above it. Version 2 names no controller."""
+    with suppress(OSError):
+        for line in (root / "proc/self/cgroup").read_text().splitlines():
+            _, controllers, path = line.split(":", 2)
+            if controller in controllers.split(","):
+                own = Path(path.lstrip("/"))
+                for group in (own, *own.parents):
+                    folder = root / "sys/fs/cgroup" / controller / group
+                    with suppress(OSError, ValueError):  # No limit is no file, or the word "max".
+                        yield [
+                            int(n) for file in files for n in (folder / file).read_text().split()
+                        ]
 
 
 def empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
