@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import keras
+import pytest
 import tensorflow as tf
 from support import Maker, numbered
 
@@ -91,6 +92,8 @@ def mirrored():
 def workers():
     strategy = tf.distribute.MultiWorkerMirroredStrategy()
     shard = feeder(2).shard(strategy.cluster_resolver.task_id, 2)
+    with pytest.raises(ValueError, match="random_state=None"):
+        feeder(4).with_options(random_state=None).dataset("train")
     ways = {
         "automatic": strategy.experimental_distribute_dataset(feeder(4).dataset("train")),
         "from function": from_function(strategy),

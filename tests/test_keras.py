@@ -207,6 +207,35 @@ def test_a_resume_on_a_shortened_dataset_is_refused():
         linear().fit(feeder.dataset("train").take(3), **fit, **QUIET)
 
 
+@pytest.mark.skipif(keras.__version__ < "3", reason="Keras 2 cuts the last execution short")
+def test_a_resume_on_a_repeated_dataset_that_keras_overruns_is_refused():
+    feeder = DataFeeder(*numbered(10), batch_size=2)
+    fit = {"initial_epoch": 1, "epochs": 2, "steps_per_epoch": 5, "callbacks": [feeder.callback()]}
+    with pytest.raises(tf.errors.OpError, match="epochs=None"):
+        linear(steps_per_execution=4).fit(feeder.dataset("train").repeat(), **fit, **QUIET)
+
+
+@pytest.mark.skipif(keras.__version__ < "3", reason="keras.distribution came with Keras 3")
+def test_a_distribution_among_processes():
+    class FirstOfTwo(keras.distribution.DataParallel):
+        num_processes = num_model_replicas = 2
+        data_shard_id = 0
+
+    model, feeder = linear(), DataFeeder(*numbered(10), batch_size=4)
+    with FirstOfTwo(devices=["cpu:0"]).scope():
+        with pytest.raises(ValueError, match="last_batch"):
+            model.fit(feeder.dataset("train"), **QUIET)
+        with pytest.raises(ValueError, match="auto_shard_dataset=False"):
+            model.fit(feeder.shard(0, 2).dataset("train", last_batch="pad"), **QUIET)
+        with pytest.raises(ValueError, match="random_state=None"):
+            model.fit(
+                DataFeeder(*numbered(8), batch_size=4, random_state=None).dataset("train"), **QUIET
+            )
+        if ON_TENSORFLOW:  # JAX would look for the other process.
+            model.fit(feeder.dataset("train", last_batch="pad"), **QUIET)
+            assert int(model.optimizer.iterations) == 3
+
+
 def test_weights_that_keras_would_line_up_with_the_rows_are_refused():
     y = np.ones((3, 3))
     y[0, 1:] = np.nan

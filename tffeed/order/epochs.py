@@ -15,25 +15,29 @@ class Loop(NamedTuple):
     def endless_steps(self) -> int:
         return -(-(self.steps or 0) // self.steps_at_once) * self.steps_at_once
 
-    def start(self, epochs: int | None, steps: int | None) -> tuple[int, int]:
+    def start(self, epochs: int | None, steps: int | None, repeated: bool) -> tuple[int, int]:
         """The epoch and step that it has reached in passes of `epochs` epochs of `steps`."""
         if not (self.done and self.steps):
             return self.done * (epochs or 1), 0
         if steps and not epochs:
             return divmod(self.done * self.endless_steps, steps)
-        if steps and epochs and self.steps in (steps, epochs * steps):
+        overruns = repeated and self.endless_steps != self.steps
+        if steps and epochs and self.steps in (steps, epochs * steps) and not overruns:
             return self.done * self.steps // steps, 0
         # Whether a finite pass of another length was repeated or cut short cannot be seen here.
         raise ValueError(
-            f"Keras resumes with epochs of {self.steps} steps, which are not this dataset's own, "
-            "so its place in the data is unknown. Use dataset(..., epochs=None) with "
-            "steps_per_epoch instead of repeat() or take(), and give a stream n_samples."
+            f"Keras resumes with epochs of {self.endless_steps} steps, which are not this "
+            "dataset's own, so its place in the data is unknown. Use dataset(..., epochs=None) "
+            "with steps_per_epoch instead of repeat() or take(), and give a stream n_samples."
         )
 
 
 class EpochCounter:
     def __init__(self) -> None:
         self._lock = threading.Lock()
+        # What has been appended to the feeder's training datasets.
+        self.repeated = False
+        self.shard: int | None = None
         self.set(0)
 
     def set(self, epoch: int) -> None:
@@ -49,7 +53,7 @@ class EpochCounter:
             if loop and one_shot:
                 epoch = loop.done
             elif loop:
-                epoch, step = loop.start(epochs, steps)
+                epoch, step = loop.start(epochs, steps, self.repeated)
                 if loop.steps and steps and not epochs:
                     self._pace = loop.endless_steps, steps
             self.next = epoch + (epochs or 1)

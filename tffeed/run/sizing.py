@@ -9,6 +9,7 @@ from tffeed.machine import cores
 _FIRST_BYTES = 256 << 10  # Small, so that the first batch comes at once.
 _FULL_BYTES = 16 << 20  # Large enough to hide the hand-overs between threads.
 _MOST_BYTES_AHEAD = 128 << 20
+_BATCHES_PER_CORE = 4  # In the hooks at once, so that no core waits for a hand-over.
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,12 @@ class BlockSizes:
     def depth(self) -> int:
         """Blocks to make ahead."""
         return max(1, min(cores() + 1, _MOST_BYTES_AHEAD // max(_FULL_BYTES, self.batch_bytes)))
+
+    @property
+    def in_hooks(self) -> int:
+        """Batches that the hooks work on, or hold ready, at once."""
+        wanted = cores() * (1 if self.one_by_one else _BATCHES_PER_CORE)
+        return min(wanted, max(2, _MOST_BYTES_AHEAD // self.batch_bytes))
 
     def fit_first_block(self, batches: int) -> bool:
         return batches * self.batch_bytes <= _FIRST_BYTES

@@ -15,6 +15,7 @@ from tffeed.structure import ROLES, Array
 from tffeed.tf.elements import by_role, elements
 from tffeed.tf.hooks import Hooks
 from tffeed.tf.options import inherited, untuned
+from tffeed.tf.weights import lining_up
 
 
 def hooked_batches(feed: Feed, hooks: Hooks) -> Generator[Batch, None, None]:
@@ -27,7 +28,7 @@ def hooked_batches(feed: Feed, hooks: Hooks) -> Generator[Batch, None, None]:
                     sent.append(block[1:])
                 yield block and block[0]
 
-    dataset, opener = elements(replace(feed, open=noting), hooks, by_role)
+    dataset, opener = elements(replace(feed, open=noting), hooks, lining_up(by_role))
     dataset = dataset.with_options(inherited(feed).merge(untuned()))
 
     def batches() -> Generator[Batch, None, None]:

@@ -21,6 +21,7 @@ Dataset = Any
 
 _to_variant, _from_variant = tf.data.experimental.to_variant, tf.data.experimental.from_variant
 _INT = tf.TensorSpec([], tf.int64)
+_FAILED = "The feeder failed, and cannot skip bad data. Remove ignore_errors() to see the cause."
 
 # A dataset that is built inside a graph outlives its Python object.
 _held_by_graph: "weakref.WeakKeyDictionary[Any, list[Any]]" = weakref.WeakKeyDictionary()
@@ -58,15 +59,6 @@ def pull(
     return dataset
 
 
-def map_in_place(dataset: Dataset, traced: Any, spec: Any) -> Dataset:
-    """Map a function that was traced for tf.data, on the thread that asks for each element."""
-    with tf.device("CPU"):
-        variant = _map(_to_variant(dataset), traced, traced.captured_inputs, tf.nest.flatten(spec))
-        mapped = _from_variant(variant, spec)
-    mapped._tffeed_holds = dataset, traced
-    return mapped
-
-
 def _shared(make: Callable[..., Any]) -> Callable[..., Any]:
     """Traced functions hold no data, so all eager datasets use the same ones."""
     cached = lru_cache(maxsize=64)(make)
@@ -85,6 +77,7 @@ def _shared(make: Callable[..., Any]) -> Callable[..., Any]:
 @_shared
 def _one_pass(slots: tuple[Slot, ...]) -> Any:
     """Opens a pass and gives its blocks. The pass is closed when its iterator dies."""
+    specs = wire.block_specs(slots)
 
     def open_pass(token: Tensor) -> Tensor:
         # Unlike any other way in, DLPack lets go of the array as soon as the tensor is freed.
@@ -95,9 +88,32 @@ def _one_pass(slots: tuple[Slot, ...]) -> Any:
         numbers = tf.raw_ops.RangeDataset(start=0, stop=2**62, step=1, **_outputs([_INT]))
         receive = _trace(partial(wire.receive, passes.next_block, slots), _INT, _INT)
         # The map fetches on the calling thread, so waiting never holds one that the model needs.
-        return _map(numbers, receive, [handle], wire.block_specs(slots), may_end=True)
+        received = _map(numbers, receive, [handle], specs, may_end=True)
+        cancelled = tf.raw_ops.MapDataset(
+            input_dataset=numbers,
+            other_arguments=[handle],
+            f=_trace(partial(_cancel_if_failed, specs), _INT, _INT),
+            **_outputs(specs),
+        )
+        return tf.raw_ops.ConcatenateDataset(
+            input_dataset=received, another_dataset=cancelled, **_outputs(specs)
+        )
 
     return _trace(blocks, _INT)
+
+
+def _cancel_if_failed(specs: Sequence[Any], number: Tensor, handle: Tensor) -> list[Tensor]:
+    """Only a cancellation gets through `ignore_errors()`, and Python cannot raise one.
+
+    A closed queue does, and puts its name in the message.
+    """
+    failed = tf.numpy_function(passes.end_unless_failed, [handle], tf.bool)
+    with tf.control_dependencies([failed]):
+        queue = tf.raw_ops.FIFOQueueV2(component_types=[tf.bool], shared_name=_FAILED)
+    with tf.control_dependencies([tf.raw_ops.QueueCloseV2(handle=queue)]):
+        refused = tf.raw_ops.QueueEnqueueV2(handle=queue, components=[failed])
+    with tf.control_dependencies([refused]):
+        return [tf.zeros([size or 0 for size in spec.shape], spec.dtype) for spec in specs]
 
 
 @_shared
@@ -153,7 +169,8 @@ def _map(
     may_end: bool = False,
 ) -> Tensor:
     """With `may_end`, StopIteration in the function ends the data."""
-    # Handing a few cheap ops to another thread takes longer than running them.
+    # Handing a few cheap ops to another thread takes longer than running them. This executor
+    # cannot run a graph that was partitioned or compiled, so it gets only functions from _trace.
     return tf.raw_ops.MapDataset(
         input_dataset=dataset,
         other_arguments=arguments,

@@ -1,39 +1,33 @@
 """A feed as a `tf.data.Dataset` for Keras, Estimator and custom loops."""
 
-from collections.abc import Callable
-from itertools import pairwise
 from typing import Any
 
 import tensorflow as tf
 
-from tffeed.run.feed import ENDLESS, Feed
-from tffeed.structure import describe, flatten
+from tffeed.run.feed import Feed
 from tffeed.tf.bridge import Dataset
 from tffeed.tf.elements import Arrange, elements
 from tffeed.tf.hooks import Hooks
+from tffeed.tf.length import among_workers, fits_in_graph, with_length
 from tffeed.tf.options import inherited, untuned
+from tffeed.tf.steps import Guarded, check_seed_is_shared
+from tffeed.tf.weights import check_regression_axes, lining_up
 
 
-class FeederDataset(tf.data.Dataset):  # type: ignore[misc]
+class FeederDataset(Guarded):
     """Runs without tf.data's autotuner, which costs more than a small batch does.
 
     An option would spread to the steps that a user appends and slow those down, so it is set
     only where this very dataset is consumed.
     """
 
-    def __init__(self, dataset: Dataset, length: Callable[[], int | None] | None) -> None:
-        self._dataset, self._length = dataset, length
+    def __init__(self, dataset: Dataset, feed: Feed, hooked: bool) -> None:
+        self._length = None if fits_in_graph(feed) else feed.length
         self._untuned = dataset.with_options(untuned())
-        super().__init__(tf.data.experimental.to_variant(dataset))
-
-    @property
-    def element_spec(self) -> Any:
-        return self._dataset.element_spec
-
-    def _inputs(self) -> list[Dataset]:
-        return [self._dataset]
+        super().__init__(dataset, feed, hooked)
 
     def __iter__(self) -> Any:
+        self._check_caller()
         return iter(self._untuned)
 
     def reduce(self, initial_state: Any, reduce_func: Any, name: str | None = None) -> Any:
@@ -53,36 +47,12 @@ def element(x: Any, y: Any, weight: Any) -> Any:
 
 
 def make_dataset(feed: Feed, hooks: Hooks | None, arrange: Arrange = element) -> Dataset:
-    dataset, _ = elements(feed, hooks, arrange)
+    if among_workers():
+        check_seed_is_shared(feed)
+    if hooks:
+        dataset, _ = elements(feed, hooks, lining_up(arrange))
+    else:
+        dataset = with_length(elements(feed, None, arrange)[0], feed)
     if arrange is element:
-        _check_weight_axes(dataset.element_spec, feed.rows)
-    # Across workers, Keras 2 splits each batch of a shard again, yet would stop at this length.
-    unstated = feed.one_shot or (feed.sharded and _among_workers())
-    if not unstated and (length := feed.length()) is not None:
-        count = tf.data.INFINITE_CARDINALITY if length == ENDLESS else length
-        dataset = dataset.apply(tf.data.experimental.assert_cardinality(count))
-    dataset = dataset.with_options(inherited(feed))
-    return FeederDataset(dataset, feed.length if unstated else None)
-
-
-def _among_workers() -> bool:
-    return any("/job:" in device.name for device in tf.config.list_logical_devices("CPU"))
-
-
-def _check_weight_axes(spec: Any, rows: int) -> None:
-    """Keras's regression losses drop the last axis, and then broadcast against the weights."""
-    if not (isinstance(spec, tuple) and len(spec) == 3):
-        return
-    weights = flatten(spec[2], ("y",))
-    for path, label in flatten(spec[1], ("y",)).items():
-        axes = label.shape[1:].as_list()
-        if path not in weights or not label.dtype.is_floating or weights[path].shape[1:] != axes:
-            continue
-        shape = [rows, *axes]
-        if axes[-1:] not in ([], [1]) and all(b and a in (1, b) for a, b in pairwise(shape)):
-            raise ValueError(
-                f"{describe(path)} and its weights have the shape {tuple(shape)}. Keras would "
-                "average the loss over the last axis, and line the weights up with the wrong one. "
-                "Give the labels (output_map=lambda y: y[..., None]) and the model's output a last "
-                "axis of 1. For a loss of your own, another batch_size will do."
-            )
+        check_regression_axes(dataset.element_spec, feed.rows)
+    return FeederDataset(dataset.with_options(inherited(feed)), feed, hooks is not None)

@@ -1,46 +1,34 @@
-"""Map hooks over batches: in parallel, or on the consumer's thread if a hand-over costs more."""
+"""Map hooks over batches, as many at once as the cores and a budget of bytes allow."""
 
 import math
 from collections.abc import Callable
-from itertools import accumulate
+from functools import partial
 from typing import Any
 
 import tensorflow as tf
 
-from tffeed.machine import cores
 from tffeed.run.feed import Feed
-from tffeed.tf.bridge import Dataset, map_in_place
+from tffeed.run.sizing import BlockSizes
+from tffeed.tf.bridge import Dataset
+from tffeed.tf.length import with_length
 from tffeed.tf.lift import unconverted
-
-_SMALL_BATCHES_PER_CORE = 4  # In the hooks at once, so that no core waits for a hand-over.
-_MOST_LIGHT_VALUES = 1 << 16  # Computing about this many takes as long as a hand-over.
-_FREE_OPS = {"Assert", "Const", "EnsureShape", "Identity", "IdentityN", "Placeholder", "Shape"}
 
 
 def map_batches(dataset: Dataset, function: Callable[..., Any], feed: Feed) -> Dataset:
-    # A parallel map reads ahead, which would cost a one-shot stream rows.
-    calls = None if feed.one_shot else cores() * (1 if feed.one_by_one else _SMALL_BATCHES_PER_CORE)
-    mapped = dataset.map(unconverted(function), calls)
-    traced = mapped._map_func.function  # Private, but it spares tracing the hooks twice.
-    specs = tf.nest.flatten(mapped.element_spec)
-    dense = all(isinstance(spec, tf.TensorSpec) for spec in specs)
-    costs = accumulate(_cost(op, feed.rows) for op in traced.graph.get_operations())
-    if dense and all(cost <= _MOST_LIGHT_VALUES for cost in costs):
-        return map_in_place(dataset, traced, mapped.element_spec)
-    return mapped
+    # Stated after the hooks, the length would fail for ever once ignore_errors() skips a batch.
+    dataset, function = with_length(dataset, feed), unconverted(function)
+    if feed.one_shot:  # A parallel map reads ahead, which would cost it rows.
+        return dataset.map(function)
+    calls = BlockSizes(feed.batch_bytes).in_hooks
+    # Else an option on a later step could reorder the batches.
+    in_parallel = partial(dataset.map, function, deterministic=True)
+    mapped = in_parallel(calls)
+    fewer = BlockSizes(_bytes(mapped.element_spec, feed.rows)).in_hooks
+    return in_parallel(fewer) if fewer < calls else mapped
 
 
-def _cost(op: Any, rows: int) -> float:
-    """The values that an op reads or writes, or infinity if they do not show what it does."""
-    if op.type in _FREE_OPS:
-        return 0
-    if "PyFunc" in op.type or any(a.func.name or a.list.func for a in op.node_def.attr.values()):
-        return math.inf
-    return max((_size(tensor, rows) for tensor in (*op.inputs, *op.outputs)), default=0)
-
-
-def _size(tensor: Any, rows: int) -> float:
-    if tensor.dtype == tf.string or tensor.shape.rank is None:
-        return math.inf
-    first, *others = tensor.shape.as_list() or [1]
-    return math.prod(size or math.inf for size in (first or rows, *others))
+def _bytes(spec: Any, rows: int) -> int:
+    """The least that a batch takes: hooks may enlarge it."""
+    dense = [leaf for leaf in tf.nest.flatten(spec) if isinstance(leaf, tf.TensorSpec)]
+    row = sum(leaf.dtype.size * math.prod(n or 1 for n in leaf.shape[1:]) for leaf in dense)
+    return max(1, int(rows * row))

@@ -17,6 +17,8 @@ from tffeed.machine import aligned
 from tffeed.run.feed import POLL_SECONDS, Pass
 from tffeed.structure import Array
 
+_MOST_REPEATS = 16  # Of a failed pass's error.
+
 
 @dataclass(eq=False)
 class Opener:
@@ -56,8 +58,11 @@ def open_pass(token: int) -> Array:
 
 
 def next_block(number: Array, handle: Array) -> list[Array]:
+    running = _running.get(int(handle))
+    if _has_failed(running) and number >= (running.served if running else 0) + _MOST_REPEATS:
+        raise StopIteration  # Something swallows the error. The graph goes on to cancel.
     # Raised here, for each request: after an error in open_pass, the data would look finished.
-    if (running := _running.get(int(handle))) is None:
+    if running is None:
         raise RuntimeError(
             "This dataset's source is gone. It works only in the process that made it, and there "
             "only while its feeder or the dataset itself is kept in a variable."
@@ -82,6 +87,16 @@ def next_block(number: Array, handle: Array) -> list[Array]:
         raise
     finally:
         running.busy = False
+
+
+def end_unless_failed(handle: Array) -> bool:
+    if not _has_failed(_running.get(int(handle))):
+        raise StopIteration
+    return True
+
+
+def _has_failed(running: _Running | None) -> bool:
+    return running is None or running.error is not None
 
 
 def _close_pass(key: int) -> None:

@@ -1,0 +1,128 @@
+"""A dataset that refuses the steps and consumers that would go wrong on it in silence."""
+
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+import tensorflow as tf
+
+from tffeed.options import UNSHARED_SEED, DrawnSeed
+from tffeed.run.feed import Feed
+from tffeed.tf import callers
+from tffeed.tf.bridge import Dataset
+from tffeed.tf.weights import check_against_losses
+
+
+def _keeping_guard(cls: Any) -> Any:
+    """Makes each of tf.data's steps give a guarded dataset again."""
+
+    def guarded(step: Callable[..., Any]) -> Callable[..., Any]:
+        @wraps(step)
+        def method(self: Any, *arguments: Any, **keywords: Any) -> Any:
+            result = step(self, *arguments, **keywords)
+            plain = isinstance(result, tf.data.Dataset) and not isinstance(result, cls)
+            return cls(result, self._feed, self._hooked) if plain else result
+
+        return method
+
+    for name, step in vars(tf.data.Dataset).items():
+        if inspect.isfunction(step) and not name.startswith("_"):
+            setattr(cls, name, guarded(getattr(cls, name)))
+    return cls
+
+
+@_keeping_guard
+class Guarded(tf.data.Dataset):  # type: ignore[misc]
+    """A feeder's dataset, or one that is built on it."""
+
+    def __init__(self, dataset: Dataset, feed: Feed, hooked: bool) -> None:
+        self._dataset, self._feed = dataset, feed
+        self._hooked = hooked  # Hooks get new seeds in each epoch, even if the order stays.
+        super().__init__(tf.data.experimental.to_variant(dataset))
+
+    def _inputs(self) -> list[Dataset]:
+        return [self._dataset]
+
+    @property
+    def element_spec(self) -> Any:
+        self._check_caller()
+        return self._dataset.element_spec
+
+    def __iter__(self) -> Any:
+        self._check_caller()
+        return super().__iter__()
+
+    def skip(self, count: Any, name: str | None = None) -> Dataset:
+        if self._feed.one_shot:
+            raise ValueError(
+                "Each reader of an iterator goes on where the last one stopped, so skip() after "
+                "take() would lose rows. Use itertools.islice on the iterator, or feeder.cache()."
+            )
+        if self._feed.counter and self._feed.reorders:
+            raise ValueError(
+                "A training dataset has a new order each time it is read, so take() and skip() "
+                "would share rows. Use feeder.split(), or to resume, dataset(..., start_step=)."
+            )
+        return super().skip(count, name)
+
+    def shard(self, num_shards: Any, index: Any, name: str | None = None) -> Dataset:
+        if tf.get_static_value(num_shards) != 1:
+            check_seed_is_shared(self._feed)
+        # One shard a process is sound, and is how Keras shares data among processes.
+        counter, own = self._feed.counter, tf.get_static_value(index)
+        if counter and self._feed.reorders and own is not None:
+            if counter.shard not in (None, own):
+                raise ValueError(
+                    "A training dataset has a new order each time it is read, so two of its "
+                    "shards would share rows. Use feeder.shard() or feeder.split()."
+                )
+            counter.shard = int(own)
+        return super().shard(num_shards, index, name)
+
+    def repeat(self, count: Any = None, name: str | None = None) -> Dataset:
+        if self._feed.counter:
+            self._feed.counter.repeated = True
+        return super().repeat(count, name)
+
+    def _check_caller(self) -> None:
+        feed = self._feed
+        varies = feed.one_shot or (feed.counter and (feed.reorders or self._hooked))
+        if varies and sum(_reads(each, feed) for each in callers.zipped()) > 1:
+            raise ValueError(
+                "zip() would read this dataset twice and get other rows each time, so it would "
+                "pair the wrong ones. Make both parts in one map(). To pair rows at random, zip "
+                "the datasets of two calls of feeder.dataset()."
+            )
+        if loop := callers.keras_loop(self):
+            method, model = loop
+            _check_processes(self._dataset.element_spec, feed)
+            if method != "predict":
+                check_against_losses(self._dataset.element_spec, model)
+
+
+def check_seed_is_shared(feed: Feed) -> None:
+    if feed.reorders and isinstance(feed.seed, DrawnSeed):
+        raise ValueError(UNSHARED_SEED)
+
+
+def _reads(dataset: Dataset, feed: Feed) -> bool:
+    if isinstance(dataset, Guarded) and dataset._feed is feed:
+        return True
+    return isinstance(dataset, tf.data.Dataset) and any(_reads(d, feed) for d in dataset._inputs())
+
+
+def _check_processes(spec: Any, feed: Feed) -> None:
+    distribution: Any = hasattr(tf.keras, "distribution") and tf.keras.distribution.distribution()
+    if getattr(distribution, "num_processes", 1) == 1 or not distribution.auto_shard_dataset:
+        return
+    if feed.sharded:
+        raise ValueError(
+            "keras.distribution would divide this shard among the processes again, and so drop "
+            "rows. Leave out feeder.shard(), or give the distribution auto_shard_dataset=False."
+        )
+    if any(leaf.shape[0] is None for leaf in tf.nest.flatten(spec)):
+        raise ValueError(  # Keras's own error would advise batching the batches.
+            "keras.distribution divides batches among processes only if all of them are full. "
+            'Pass last_batch="pad" to dataset(), or for training "discard" or "roll_over".'
+        )
