@@ -30,6 +30,8 @@ def test_a_changing_order_cannot_be_split(build, options):
     dataset = build(feeder(**options).dataset("train"))
     with pytest.raises(ValueError, match=r"split\(\).*start_step"):
         dataset.skip(2)
+    with pytest.raises(ValueError, match=r"feeder\.split"):
+        dataset.enumerate().filter(lambda place, _: place % 2 == 0)
     assert len(labels(dataset.shard(2, 0))) == 6
     with pytest.raises(ValueError, match=r"feeder\.shard"):
         dataset.shard(2, 1)

@@ -54,17 +54,11 @@ class Guarded(tf.data.Dataset):  # type: ignore[misc]
         return super().__iter__()
 
     def skip(self, count: Any, name: str | None = None) -> Dataset:
-        if self._feed.one_shot:
-            raise ValueError(
-                "Each reader of an iterator goes on where the last one stopped, so skip() after "
-                "take() would lose rows. Use itertools.islice on the iterator, or feeder.cache()."
-            )
-        if self._feed.counter and self._feed.reorders:
-            raise ValueError(
-                "A training dataset has a new order each time it is read, so take() and skip() "
-                "would share rows. Use feeder.split(), or to resume, dataset(..., start_step=)."
-            )
+        self._check_places_hold("take() and skip()")
         return super().skip(count, name)
+
+    def enumerate(self, start: Any = 0, name: str | None = None) -> Dataset:
+        return _Numbered(super().enumerate(start, name), self._feed, self._hooked)
 
     def shard(self, num_shards: Any, index: Any, name: str | None = None) -> Dataset:
         if tf.get_static_value(num_shards) != 1:
@@ -85,6 +79,18 @@ class Guarded(tf.data.Dataset):  # type: ignore[misc]
             self._feed.counter.repeated = True
         return super().repeat(count, name)
 
+    def _check_places_hold(self, steps: str) -> None:
+        if self._feed.one_shot:
+            raise ValueError(
+                "Each reader of an iterator goes on where the last one stopped, so a split by "
+                f"{steps} would lose rows. Use itertools.islice on the iterator, or feeder.cache()."
+            )
+        if self._feed.counter and self._feed.reorders:
+            raise ValueError(
+                f"A training dataset has a new order each time it is read, so a split by {steps} "
+                "would share rows. Use feeder.split(), or to resume, dataset(..., start_step=)."
+            )
+
     def _check_caller(self) -> None:
         feed = self._feed
         varies = feed.one_shot or (feed.counter and (feed.reorders or self._hooked))
@@ -99,6 +105,12 @@ class Guarded(tf.data.Dataset):  # type: ignore[misc]
             _check_processes(self._dataset.element_spec, feed)
             if method != "predict":
                 check_against_losses(self._dataset.element_spec, model)
+
+
+class _Numbered(Guarded):
+    def filter(self, predicate: Any, name: str | None = None) -> Dataset:
+        self._check_places_hold("enumerate() and filter()")
+        return super().filter(predicate, name)
 
 
 def check_seed_is_shared(feed: Feed) -> None:
