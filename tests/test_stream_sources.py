@@ -9,6 +9,7 @@ import time
 
 import numpy as np
 import pytest
+import tensorflow as tf
 
 from tffeed import DataError, StreamingDataFeeder
 
@@ -52,13 +53,20 @@ def test_a_source_is_open_only_during_a_pass():
     assert values(feeder) == data and not is_open
 
 
-@pytest.mark.parametrize("kind", ["same", "wrapped", "queue", "file"])
+@pytest.mark.parametrize("kind", ["same", "wrapped", "helper", "queue", "pop", "file"])
 def test_a_function_that_cannot_start_again_loses_no_row(kind):
     rows, waiting = (row for row in range(100)), queue.Queue()
     file = io.StringIO("\n".join(map(str, range(100))))
     for row in [*range(100), None]:
         waiting.put(row)
+    stack = list(range(100))[::-1]
+
+    def helper():
+        return map(int, rows)
+
     sources = {
+        "helper": lambda: helper(),
+        "pop": lambda: (stack.pop() for _ in range(len(stack))),
         "same": lambda: rows,
         "wrapped": lambda: (row for row in rows),
         "queue": lambda: iter(waiting.get, None),
@@ -135,3 +143,21 @@ def test_shards_and_resume_need_the_same_rows_each_time():
     for batches in (feeder.shard(0, 2).batches("train"), feeder.batches("train", start_step=1)):
         with pytest.raises(DataError, match="other rows this time"):
             next(batches)
+
+
+@pytest.mark.parametrize("role", ["train", "eval"])
+def test_a_fit_does_not_cut_a_stream_that_grows(role):
+    rows = [(np.ones(2), 1.0)] * 8
+    model = tf.keras.Sequential([tf.keras.Input((2,)), tf.keras.layers.Dense(1)])
+    model.compile("sgd", "mse")
+    dataset = StreamingDataFeeder(rows, batch_size=4).dataset(role)
+    data = {"x": dataset, "shuffle": False}
+    if role == "eval":
+        data = {"x": np.ones((4, 2)), "y": np.ones(4), "validation_data": dataset}
+    for _ in range(2):  # Between fits, and in other loops, it may grow.
+        model.fit(**data, epochs=2, verbose=0)
+        rows *= 2
+        assert sum(len(y) for _, y in dataset) == len(rows)
+    grow = tf.keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: rows.append(rows[0]))
+    with pytest.raises(tf.errors.OpError, match="grown past the 8 batches"):
+        model.fit(**data, epochs=2, verbose=0, callbacks=[grow])

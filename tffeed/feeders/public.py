@@ -9,11 +9,14 @@ from typing import Any, ClassVar, Concatenate, ParamSpec, Self
 
 from tffeed.feeders import construct, parts
 from tffeed.feeders.data import Kind, kind_of_data
+from tffeed.feeders.growth import refusing_growth
 from tffeed.feeders.limits import check_table
 from tffeed.feeders.looking import Looking
 from tffeed.feeders.recipe import Recipe
-from tffeed.options import Options, RandomState, StreamOptions, by_name, describe_options
+from tffeed.feeders.requests import Feeds
+from tffeed.options import Mode, Options, RandomState, StreamOptions, by_name, describe_options
 from tffeed.order.views import View
+from tffeed.run.feed import Feed
 
 P = ParamSpec("P")
 
@@ -170,6 +173,11 @@ class StreamingDataFeeder(Feeder):
     @_takes(StreamOptions)
     def __init__(self, *arguments: Any, **options: Any) -> None:
         self._start(construct.create(self._kind, by_name(arguments, options)))
+
+    def _feed(self, feeds: Feeds, mode: Mode, *request: Any, **how: Any) -> tuple[Feed, Any]:
+        feed, hooks = super()._feed(feeds, mode, *request, **how)
+        may_grow = mode != "predict" and not feed.one_shot and feed.length() is None
+        return (refusing_growth(feed, mode == "train") if may_grow else feed), hooks
 
 
 class DaskDataFeeder(Feeder):

@@ -38,15 +38,15 @@ class Stream:
         self.paths = list(leaves)
         self.chunked = chunked
         self.one_shot = any(map(_is_iterator, leaves.values()))
-        self._held = [
-            value
-            for leaf in leaves.values()
-            if not (loaders.is_keras_loader(leaf) or loaders.is_torch_loader(leaf))
-            for value in upstream.held_by(leaf)
-        ]
-        # Whether a row that was read may never come again, though there is a function to call.
-        self.drains = any(map(upstream.is_used_up_by_reading, self._held))
+        self._held: list[Any] = []
+        self._stocks: list[tuple[Any, int]] = []
+        self._resumes = False
         self._only_pass: Iterator[Any] | None = None
+
+    @property
+    def drains(self) -> bool:
+        """Whether the rows of a first look may never come again, though it can be opened anew."""
+        return self._resumes or any(len(stock) < size for stock, size in self._stocks)
 
     @property
     def n_batches(self) -> int | None:
@@ -62,9 +62,21 @@ class Stream:
             yield self._only_pass
             return
         with ExitStack() as opened:
-            if not (is_epoch or self.drains):
-                opened.enter_context(upstream.files_put_back(self._held))
+            if not is_epoch:
+                self._take_stock()
+                if not self._resumes:
+                    opened.enter_context(upstream.files_put_back(self._held))
             yield self._items(opened, is_epoch)
+
+    def _take_stock(self) -> None:
+        self._held = [
+            value
+            for leaf in self._leaves.values()
+            if not (loaders.is_keras_loader(leaf) or loaders.is_torch_loader(leaf))
+            for value in upstream.held_by(leaf)
+        ]
+        self._stocks = upstream.stocks(self._held)
+        self._resumes = any(map(upstream.is_used_up_by_reading, self._held))
 
     def _items(self, opened: ExitStack, is_epoch: bool) -> Iterator[Any]:
         # A source that is given twice is read once, and each of its items used twice.
@@ -100,7 +112,7 @@ class Stream:
                 f"{describe(path)} comes from a {type(source).__name__}, which gives batches, not "
                 "rows. Pass batch_size=None to keep them, or chunked=True to cut them anew."
             )
-        self.drains |= _is_iterator(source) and any(source is value for value in self._held)
+        self._resumes |= _is_iterator(source) and any(source is value for value in self._held)
         return loaders.items_of(source, is_epoch)
 
 

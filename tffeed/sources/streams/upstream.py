@@ -3,6 +3,8 @@
 import inspect
 import io
 import itertools
+import sys
+from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
@@ -11,16 +13,28 @@ from typing import Any
 
 
 def held_by(source: Any) -> list[Any]:
-    """The values that a function names, or that an object holds."""
+    """The values that a source names or holds, itself or through its module's other functions."""
+    held, module = {id(source): source}, getattr(source, "__module__", None)
+    waiting = [source]
+    while waiting:
+        for value in _named_by(waiting.pop()):
+            if id(value) not in held and inspect.isfunction(value) and value.__module__ == module:
+                waiting.append(value)
+            held[id(value)] = value
+    return list(held.values())[1:]
+
+
+def _named_by(source: Any) -> list[Any]:
     if isinstance(source, partial):
-        return [*source.args, *source.keywords.values(), *held_by(source.func)]
+        return [*source.args, *source.keywords.values(), *_named_by(source.func)]
     if inspect.ismethod(source):
-        return [source.__self__, *held_by(source.__self__), *held_by(source.__func__)]
+        return [source.__self__, *_named_by(source.__self__), *_named_by(source.__func__)]
     if not inspect.isfunction(source):
         return list(getattr(source, "__dict__", {}).values())
     held = list(source.__defaults__ or ())
     codes = [source.__code__, *filter(inspect.iscode, source.__code__.co_consts)]
-    held += [source.__globals__.get(name) for code in codes for name in code.co_names]
+    names = {name for code in codes for name in code.co_names}
+    held += [source.__globals__.get(name, sys.stdin if name == "stdin" else None) for name in names]
     for cell in source.__closure__ or ():
         with suppress(ValueError):  # Not assigned yet.
             held.append(cell.cell_contents)
@@ -34,7 +48,12 @@ def is_used_up_by_reading(value: Any) -> bool:
     kind = type(value)
     if kind in (itertools.count, itertools.cycle) or hasattr(kind, "execute"):
         return False
-    return any(hasattr(kind, name) for name in ("__next__", "get_nowait", "recv", "popleft"))
+    return any(hasattr(kind, name) for name in ("__next__", "get_nowait", "recv"))
+
+
+def stocks(values: list[Any]) -> list[tuple[Any, int]]:
+    """The collections that rows may be popped from, with their sizes."""
+    return [(value, len(value)) for value in values if isinstance(value, list | deque | set | dict)]
 
 
 @contextmanager
