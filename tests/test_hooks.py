@@ -91,6 +91,13 @@ def test_keras_layers():
     assert_same(feeder(input_map=model).to_numpy().x, 2 * X[..., None])
 
 
+def test_a_feature_space():
+    space = keras.utils.FeatureSpace({"a": "float", "b": "float_rescaled"})
+    x = {"a": np.float32([1, 2, 3]), "b": np.float32([4, 5, 6])}
+    space.adapt(tf.data.Dataset.from_tensor_slices(x))
+    assert DataFeeder(x, input_map=space).to_numpy().x.tolist() == [[1, 4], [2, 5], [3, 6]]
+
+
 def test_dicts_of_hooks():
     hooked = DataFeeder({"a": X, "b": X}, (Y, Y), input_map={"b": tf.abs}, output_map={1: tf.sign})
     assert_same(hooked.to_numpy()[:2], ({"a": X, "b": abs(X)}, (Y, np.sign(Y))))
@@ -192,6 +199,10 @@ def test_trying_a_numpy_hook_costs_no_row_and_no_epoch():
         ({"output_map": tf.reduce_sum}, "output_map lost .* rank"),
         ({"input_map": lambda x: None}, "input_map returned None"),
         ({"augment": lambda x, y: x}, r"augment takes \(x, y\)"),
+        ({"input_map": lambda x, mode: x}, "'mode'. It may take x, .* training, epoch, seed"),
+        ({"output_map": lambda y, *, step: y}, "output_map cannot be called: .*'step'"),
+        ({"augment": lambda x, y, rng: (x, y, rng)}, r"'rng'. It may take .*\(x, y, weight\)"),
+        ({"augment": per_row(lambda x, rng: x)}, "It may take .* training, epoch, seed"),
         ({"input_map": lambda x: x[:2]}, "input_map changed the number of rows"),
         ({"input_map": lambda x: x[:2], "batch_size": 5}, "input_map changed the number of rows"),
     ],

@@ -1,5 +1,7 @@
 """Rows of varying length."""
 
+import tracemalloc
+
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -8,7 +10,7 @@ import pytest
 import tensorflow as tf
 from support import assert_dataset_equals_batches, assert_same, flat
 
-from tffeed import DataError, DataFeeder, StreamingDataFeeder, make_feeder
+from tffeed import DataError, DataFeeder, StreamingDataFeeder, make_feeder, numpy_hook, per_row
 
 ROWS = [[1, 2], [3, 4], [5], [6, 7, 8], [], [], [9]]
 PADDED = [[[1, 2], [3, 4]], [[5, -1, -1], [6, 7, 8]], [[], []], [[9]]]
@@ -97,3 +99,63 @@ def test_bucket_refusals():
         DataFeeder(np.ones((3, 2)), bucket=True)
     with pytest.raises(ValueError, match="roll_over"):
         DataFeeder(ROWS, pad_value=0, bucket=True).dataset("train", last_batch="roll_over")
+
+
+def centre(row):
+    return row - tf.reduce_mean(row)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"input_map": per_row(centre)},
+        {"input_map": per_row(numpy_hook(lambda row: row - row.mean()))},
+        {"input_map": lambda x: per_row(centre)(x + 1)},
+        {"input_map": lambda x: x + 1, "augment": per_row(centre)},
+    ],
+)
+def test_a_rows_function_sees_no_padding(options):
+    rows = [[1.0, 3.0], [2.0, 2.0, 2.0, 2.0]]
+    for data in (rows, iter(rows)):
+        [batch] = make_feeder(data, pad_value=9, shuffle=False, **options).batches("train")
+        assert batch.x.tolist() == [[-1, 1, 9, 9], [0, 0, 0, 0]]
+
+
+def test_rows_that_change_their_length():
+    rows = [[1, 2], [3, 4, 5], []]
+    feeder = DataFeeder(rows, rows, pad_value=-1, sample_weight=[2, 3, 4], shuffle=False)
+    shift = per_row(lambda row: row[1:])
+    batch = feeder.with_options(input_map=shift, output_map=shift).to_numpy()
+    assert batch.x.tolist() == batch.y.tolist() == [[2, -1], [4, 5], [-1, -1]]
+    assert batch.weight.tolist() == [[2, 0], [3, 3], [0, 0]]
+    summed = feeder.with_options(output_map=per_row(tf.reduce_sum)).to_numpy()
+    assert (summed.y.tolist(), summed.weight.tolist()) == ([3, 12, 0], [2, 3, 0])
+    renamed = per_row(lambda x: {"z": x["a"], "b": x["b"]})
+    x = (
+        DataFeeder({"a": rows, "b": rows}, pad_value={"a": 7, "b": 8}, input_map=renamed)
+        .to_numpy()
+        .x
+    )
+    assert (x["z"][0, 2], x["b"][0, 2]) == (7, 8)
+    reverse = per_row(lambda x, y, weight: (x[::-1], y[::-1], weight[::-1]))
+    [batch] = feeder.with_options(augment=reverse, ignore_label=3).batches("train")
+    assert batch.x.tolist() == [[2, 1, -1], [5, 4, 3], [-1, -1, -1]]
+    assert batch.weight.tolist() == [[2, 2, 0], [3, 3, 0], [0, 0, 0]]
+    words = DataFeeder([["a"], ["b", "c"]], pad_value="-", input_map=per_row(tf.strings.upper))
+    assert words.to_numpy().x.tolist() == [[b"A", b"-"], [b"B", b"C"]]
+    with pytest.raises(ValueError, match="cannot tell these rows from their padding"):
+        feeder.with_options(input_map=lambda x: x[:, ::-1], augment=shift).dataset("train")
+    with pytest.raises(tf.errors.InvalidArgumentError, match="rows of differing shapes"):
+        DataFeeder(["a b", "c"], input_map=per_row(tf.strings.split)).to_numpy()
+
+
+@pytest.mark.parametrize("form", [list, iter])
+def test_padded_one_hot_labels_are_made_a_few_batches_at_a_time(form):
+    rows = [np.zeros(200 + n % 100, int) for n in range(400)]
+    feeder = make_feeder(form(rows), form(rows), n_classes=1000, batch_size=4, pad_value=0)
+    tracemalloc.start()
+    try:
+        assert sum(len(batch.y) for batch in feeder.batches("train")) == 400
+        assert tracemalloc.get_traced_memory()[1] < 100 << 20
+    finally:
+        tracemalloc.stop()

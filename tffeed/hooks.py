@@ -17,8 +17,12 @@ class _Lifted:
 
 
 class _PerRow(_Lifted):
+    @property
+    def row_function(self) -> Callable[..., Any]:
+        return self._function
+
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
-        from tffeed.tf.lift import map_rows
+        from tffeed.tf.rows import map_rows
 
         return map_rows(self._function, arguments, keywords)
 
@@ -37,7 +41,8 @@ class _NumpyHook(_Lifted):
 def per_row(function: Callable[..., Any]) -> Callable[..., Any]:
     """Make a hook from a function of one row. Rows run in parallel and keep their order.
 
-    If the function declares `seed`, each row gets a seed of its own.
+    A padded row comes without its padding. If the function declares `seed`, each row gets a
+    seed of its own.
     """
     return _PerRow(function)
 

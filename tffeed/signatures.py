@@ -6,10 +6,17 @@ from functools import partial
 from typing import Any
 
 
-def signature_of(hook: Any) -> inspect.Signature:
+def is_layer(hook: Any) -> bool:
     modules = filter(None, map(sys.modules.get, ("keras", "tf_keras")))
-    if any(isinstance(hook, keras.layers.Layer) for keras in modules):
-        return inspect.signature(lambda x, training: x)
+    return any(isinstance(hook, keras.layers.Layer) for keras in modules)
+
+
+def signature_of(hook: Any) -> inspect.Signature:
+    if is_layer(hook):
+        # A few layers, such as FeatureSpace, replace the `__call__` that takes any keyword.
+        parameters = inspect.signature(type(hook).__call__).parameters.values()
+        trains = any(p.kind == p.VAR_KEYWORD or p.name == "training" for p in parameters)
+        return inspect.signature((lambda x, training: x) if trains else (lambda x: x))
     try:
         signature = inspect.signature(hook)
     except ValueError:  # NumPy's ufuncs and some built-ins have none.

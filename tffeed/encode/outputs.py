@@ -36,6 +36,16 @@ class Slot(NamedTuple):
         return cell * math.prod(size or 1 for size in self.shape)
 
 
+class Label(NamedTuple):
+    """What hooks must know of a label to keep it with its image and its weights."""
+
+    n_classes: int | None
+    axes: int  # Of one row, before it is made one-hot.
+    weighed: bool  # Whether its weights may be other than 1.
+    by_class: bool  # Whether they depend on the class.
+    by_step: bool  # Whether they may differ among the real positions of a row.
+
+
 class ClassWeights(NamedTuple):
     keys: Array  # Ids, or the label's own values if it has no classes.
     weights: Array
@@ -67,6 +77,25 @@ class Outputs:
             Slot(path, np.dtype(object) if c.words is not None else c.values.dtype, row_shape(c))
             for path, c in nothing.items()
         )
+
+    def labels(self, filler: bool) -> dict[Path, Label]:
+        described = {}
+        for field in self._labels:
+            given = self.fields.get(("weight", *field.path[1:]), self.fields.get(("weight",)))
+            by_class = field.path in self._class_weights
+            by_step = by_class or field.ignore is not None
+            by_step |= given is not None and given.shape not in ((), (1,))
+            weighed = by_step or filler or field.ragged or given is not None
+            axes = len(field.shape)
+            described[field.path] = Label(field.n_classes, axes, weighed, by_class, by_step)
+        return described
+
+    def pad_values(self) -> dict[Path, object]:
+        """What fills each padded leaf of a finished batch."""
+        own = {path: f.pad for path, f in self.fields.items() if path[0] != "weight"}
+        zeroed = {f.path for f in self._labels if f.n_classes}
+        padded = [slot.path for slot in self.slots if slot.padded]
+        return {path: 0 if path in zeroed else own.get(path, 0) for path in padded}
 
     def finish(
         self, columns: Mapping[Path, Column], batch_size: int, pad: int

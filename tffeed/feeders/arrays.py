@@ -29,7 +29,7 @@ def numpy_batches(feed: Feed, hooks: "Hooks | None") -> Generator[Batch, None, N
 
 
 def all_rows(feeds: Feeds, feed: Feed, hooks: "Hooks | None") -> Batch:
-    recipe, outputs = feeds.recipe, feeds.outputs("eval")
+    recipe, outputs = feeds.recipe, feeds.outputs("eval", bool(hooks and hooks.need_weights))
     row_bytes, fix = feeds.row_bytes(outputs), "Use batches() to go through it."
     check_fits((recipe.n_items or 0) // recipe.shard.workers, row_bytes, fix)
     if hooks and not any(slot.padded for slot in outputs.slots):
@@ -42,8 +42,7 @@ def all_rows(feeds: Feeds, feed: Feed, hooks: "Hooks | None") -> Batch:
             parts.append(rows)
             count += rows.size
             check_fits(count, row_bytes, fix)
-    rows = join(parts)
-    block = Block(Cut(0, 0, 1, count), outputs.finish(rows.columns, count, 0), rows.positions)
+    block = Block.finish(outputs, Cut(0, 0, 1, count), join(parts))
 
     def only_block(convert: Callable[[Block], Any]) -> Any:
         yield convert(block)

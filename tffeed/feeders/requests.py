@@ -26,6 +26,8 @@ from tffeed.run.tap import Tap
 from tffeed.structure import Path
 
 _PADDING_OVERHEAD = 8  # Padding, and the positions that place it, beside a row's own size.
+_ID_BYTES = 8
+_FEWEST_STEPS = 32  # A stream's first rows may be shorter than the rest.
 
 
 class Feeds:
@@ -80,6 +82,15 @@ class Feeds:
         finished = sum(slot.row_bytes for slot in outputs.slots)
         return max(self.recipe.item_bytes(outputs.fields), finished)
 
+    def _padded_bytes(self, outputs: Outputs) -> int:
+        """A generous size of a padded row, whose every step one-hot labels make far larger."""
+        size = self.row_bytes(outputs)
+        for slot in outputs.slots:
+            if slot.padded and slot.path[0] == "y" and outputs.fields[slot.path].n_classes:
+                steps = self.recipe.data.row_bytes(slot.path) // _ID_BYTES
+                size = max(size, slot.row_bytes * max(steps, _FEWEST_STEPS))
+        return size * _PADDING_OVERHEAD
+
     def make(
         self,
         mode: Mode,
@@ -98,7 +109,7 @@ class Feeds:
         rows = rows if policy == "pad" else min(rows, recipe.n_items or rows)
         check_fits(rows, row_bytes, "Lower batch_size, or for many classes pass one_hot=False.")
         if any(slot.padded for slot in outputs.slots):
-            row_bytes *= _PADDING_OVERHEAD
+            row_bytes = self._padded_bytes(outputs)
         sizes = BlockSizes(rows * row_bytes)
         run = partial(
             recipe.run,
@@ -112,8 +123,7 @@ class Feeds:
 
         def open_pass(convert: Callable[[Block], Any], look: bool = False) -> Pass[Any]:
             def make(cut: Cut, rows: Rows) -> Any:
-                columns = outputs.finish(rows.columns, cut.size, cut.pad)
-                return convert(Block(cut, columns, rows.positions))
+                return convert(Block.finish(outputs, cut, rows))
 
             first, step = start or (self.counter.next if training else 0, 0)
             if training and not (start or look):
@@ -147,6 +157,9 @@ class Feeds:
             training
             and (self._seed is not None or policy == "roll_over" or bool(recipe.options.balance)),
             recipe.options.seed,
+            outputs.labels(policy == "pad"),
+            outputs.pad_values(),
+            policy == "pad",
         )
 
     def _left(self, policy: LastBatch) -> Schedule | None:

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tffeed.encode.encoder import Rows
+from tffeed.encode.outputs import Outputs
 from tffeed.order.schedule import Cut
 from tffeed.sources.column import Column
 from tffeed.structure import Array, Path, rebuild
@@ -37,6 +39,12 @@ class Block(NamedTuple):
     cut: Cut
     columns: dict[Path, Column]
     positions: Array
+    unpadded: dict[Path, Array]  # The offsets of padded leaves' rows, without the padding.
+
+    @classmethod
+    def finish(cls, outputs: Outputs, cut: Cut, rows: Rows) -> "Block":
+        unpadded = {path: c.offsets for path, c in rows.columns.items() if c.offsets is not None}
+        return cls(cut, outputs.finish(rows.columns, cut.size, cut.pad), rows.positions, unpadded)
 
     def batches(self) -> Iterator[Batch]:
         _, _, count, size, _ = self.cut

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from tffeed.encode.encoder import Rows
-from tffeed.encode.outputs import Slot
+from tffeed.encode.outputs import Label, Slot
 from tffeed.order.epochs import EpochCounter
 from tffeed.order.schedule import Cut
 from tffeed.run.blocks import Block
-from tffeed.structure import Array
+from tffeed.structure import Array, Path
 
 T = TypeVar("T")
 
@@ -39,6 +39,10 @@ class Feed:
     counter: EpochCounter | None  # Where its passes claim their epochs, if they do.
     reorders: bool  # Whether one epoch's order differs from the next one's.
     seed: int
+    # For hooks:
+    labels: dict[Path, Label]
+    pad_values: dict[Path, object]
+    has_filler: bool
 
 
 def ready(blocks: Pass[T]) -> Generator[T, None, None]:

@@ -12,7 +12,7 @@ from tffeed.encode.outputs import Slot
 from tffeed.run.blocks import Block
 from tffeed.run.feed import Feed, ready
 from tffeed.sources.column import Column
-from tffeed.structure import ROLES, Array, flatten_roles, rebuild
+from tffeed.structure import ROLES, Array, Path, flatten_roles, rebuild
 from tffeed.tf import bridge, wire
 from tffeed.tf.bridge import Dataset
 from tffeed.tf.hooks import Hooks
@@ -24,6 +24,7 @@ Arrange = Callable[[Any, Any, Any], Any]  # Makes a dataset's element from x, y 
 
 # Every row carries its batch's seed pair and epoch, so that cutting needs no care.
 _STAMP = Slot(("stamp",), np.dtype(np.int64), (3,))
+_FILLER = Slot(("filler",), np.dtype(np.int32), ())  # And how many rows at its end are filler.
 
 
 def elements(feed: Feed, hooks: Hooks | None, arrange: Arrange) -> tuple[Dataset, Opener]:
@@ -31,10 +32,9 @@ def elements(feed: Feed, hooks: Hooks | None, arrange: Arrange) -> tuple[Dataset
         return _pull(feed, feed.slots, lambda raw: arrange(*map(raw.get, ROLES)))
 
     def apply(raw: dict[str, Any]) -> Any:
-        stamp = raw["stamp"][0] if hooks.need_stamp else None
-        return arrange(*hooks.apply(raw["x"], raw.get("y"), raw.get("weight"), stamp))
+        return arrange(*hooks.apply(feed, raw))
 
-    dataset, opener = _pull(feed, [*feed.slots, _STAMP] if hooks.need_stamp else feed.slots, dict)
+    dataset, opener = _pull(feed, [*feed.slots, *_notes(feed, hooks)], dict)
     hooked = partial(map_batches, dataset, apply, feed)
     try:
         return hooked(), opener
@@ -64,11 +64,30 @@ def _pull(
     return bridge.pull(opener, ordered, spec, feed.one_by_one, not feed.one_shot), opener
 
 
+def _notes(feed: Feed, hooks: Hooks) -> list[Slot]:
+    """What hooks need beside a batch's data."""
+    notes = [_STAMP] * hooks.need_stamp + [_FILLER] * feed.has_filler
+    if feed.pad_values:  # The length of each row, for each padded leaf.
+        notes.append(Slot(("lengths",), np.dtype(np.int32), (len(feed.pad_values),)))
+    return notes
+
+
+def _note(feed: Feed, path: Path, block: Block) -> Array:
+    cut = block.cut
+    if path == _STAMP.path:
+        return feed.stamps(cut).repeat(cut.size, 0)
+    if path == _FILLER.path:
+        return np.full(cut.size * cut.batches, cut.pad, np.int32)
+    owners = [("y", *key[1:]) if key[0] == "weight" else key for key in feed.pad_values]
+    return np.stack([np.diff(block.unpadded[key]) for key in owners], 1).astype(np.int32)
+
+
 def _send(feed: Feed, slots: list[Slot], block: Block) -> list[Array]:
-    columns = block.columns
-    if _STAMP in slots:
-        columns = columns | {_STAMP.path: Column(feed.stamps(block.cut).repeat(block.cut.size, 0))}
-    return wire.send([columns[slot.path] for slot in slots], block.cut.size, block.cut.batches)
+    columns = [
+        block.columns[path] if path[0] in ROLES else Column(_note(feed, path, block))
+        for path, _, _ in slots
+    ]
+    return wire.send(columns, block.cut.size, block.cut.batches)
 
 
 def _try_on_first_batch(feed: Feed, hooks: Hooks) -> None:
@@ -76,10 +95,13 @@ def _try_on_first_batch(feed: Feed, hooks: Hooks) -> None:
     with closing(ready(feed.look(lambda block: block))) as blocks:
         block = next(blocks)
     leaves = flatten_roles(*next(block.batches())[:3])
+    leaves |= {s.path: _note(feed, s.path, block)[: block.cut.size] for s in _notes(feed, hooks)}
     # A second try with longer rows shows which axes follow the padding.
-    longer = {slot.path: leaves[slot.path].repeat(2, axis=1) for slot in feed.slots if slot.padded}
+    longer = {path: leaves[path].repeat(2, axis=1) for path in feed.pad_values}
+    tries = (
+        [leaves, leaves | longer | {("lengths",): 2 * leaves["lengths",]}] if longer else [leaves]
+    )
     with tf.init_scope():
-        for arrays in [leaves, leaves | longer] if longer else [leaves]:
+        for arrays in tries:
             tensors = {path: tf.constant(array) for path, array in arrays.items()}
-            x, y, weight = (rebuild(tensors, role) for role in ROLES)
-            hooks.apply(x, y, weight, tf.constant(feed.stamps(block.cut)[0]))
+            hooks.apply(feed, {str(role): rebuild(tensors, str(role)) for role, *_ in tensors})

@@ -2,53 +2,187 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from itertools import accumulate
+from itertools import accumulate, product
 from typing import Any
 
 import tensorflow as tf
 
 from tffeed.errors import suggestion
 from tffeed.options import Options
+from tffeed.run.feed import Feed
 from tffeed.signatures import signature_of
+from tffeed.structure import ROLES, Path, flatten, flatten_roles, rebuild
+from tffeed.tf.alignment import check_turned_alike, still_weighed
+from tffeed.tf.layers import Layers, moving_layers
 from tffeed.tf.lift import EXTRAS, invoke
+from tffeed.tf.rows import Padded, knowing, note_padding, padding_of
 from tffeed.tf.wire import Tensor
+
+_TAKES = {
+    "input_map": "x",
+    "output_map": "y, or (y, weight)",
+    "augment": "x, (x, y) or (x, y, weight)",
+}
 
 
 class Hooks:
     def __init__(self, options: Options, training: bool) -> None:
-        self._training = training
-        self._input_map, self._output_map = options.input_map, options.output_map
-        self._augment = options.augment if training else None
-        hooks = [self._input_map, self._output_map, self._augment]
+        self.training = training
+        self.input_map, self.output_map = options.input_map, options.output_map
+        self.augment = options.augment if training else None
+        hooks = [self.input_map, self.output_map, self.augment]
         every = [hook for each in hooks for hook in _functions(each)]
         self.need_stamp = any({"epoch", "seed"} & _parameters(hook).keys() for hook in every)
-        self.need_weights = "weight" in _takes(self._augment)
+        self.need_weights = "weight" in _takes(self.augment) or any(
+            map(_takes_weight, _functions(self.output_map))
+        )
 
-    def apply(self, x: Any, y: Any, weight: Any, stamp: Tensor | None) -> tuple[Any, Any, Any]:
-        extras: dict[str, Any] = {"training": self._training}
-        if stamp is not None:
-            extras["seed"] = tf.cast(stamp[:2], tf.int32)
-            extras["epoch"] = stamp[2]
-        x = _map("input_map", self._input_map, x, extras)
-        if y is not None:
-            y = _map("output_map", self._output_map, y, extras)
-        takes = _takes(self._augment)
-        if y is None or takes == ["x"]:
-            if y is None and _required(self._augment) > 1:
-                raise TypeError("augment takes (x, y), but the feeder has no labels. Take x alone.")
-            return _map("augment", self._augment, x, extras), y, weight
-        given = (x, y, weight)[: len(takes)]
-        result = _call(self._augment, given, extras)
+    def apply(self, feed: Feed, raw: Mapping[str, Any]) -> tuple[Any, Any, Any]:
+        """x, y and weight after the hooks. `raw` holds them, and the notes that came along."""
+        batch = _Batch(feed, raw, self.training)
+        leaves = flatten_roles(batch.x, batch.y, batch.weight)
+        padded = [
+            Padded(leaves[path], raw["lengths"][:, place], value)
+            for place, (path, value) in enumerate(feed.pad_values.items())
+        ]
+        with knowing(padded):
+            batch.map_x("input_map", self.input_map)
+            if batch.y is not None:
+                batch.map_y(self.output_map)
+                if _draws_at_random():  # A fixed flip may be what lines x up with y.
+                    mapped = batch.x, batch.y
+                    _check_turns("input_map or output_map", (raw["x"], raw["y"]), mapped, True)
+            batch.augment(self.augment)
+        return batch.x, batch.y, batch.weight
+
+
+class _Batch:
+    """A batch on its way through the hooks."""
+
+    def __init__(self, feed: Feed, raw: Mapping[str, Any], training: bool) -> None:
+        self.x, self.y, self.weight = map(raw.get, ROLES)
+        self._labels, self._training = dict(feed.labels), training
+        self._extras: dict[str, Any] = {"training": training}
+        if "stamp" in raw:
+            stamp = raw["stamp"][0]
+            self._extras |= {"seed": tf.cast(stamp[:2], tf.int32), "epoch": stamp[2]}
+        filler = raw.get("filler")
+        self._real_rows = None if filler is None else tf.shape(filler)[0] - filler[0]
+
+    def map_x(self, option: str, hooks: Any) -> None:
+        for name, path, hook in _by_key(option, ("x",), hooks, self.x):
+            given, layer = _at(self.x, path), _inside(hook)
+            if moving_layers(layer, option == "augment"):
+                leaves = flatten_roles(self.x, self.y, self.weight)
+                by_row = layer is not hook
+                layers = Layers(name, leaves, self._labels, self._training, by_row, self._real_rows)
+                result = _checked(name, given, layers.run(layer, path, given))
+                self.x, self.y, self.weight = (rebuild(leaves, role) for role in ROLES)
+            else:
+                result = _checked(name, given, _call(name, hook, (given,), self._extras))
+                if option == "augment":
+                    _check_turns(name, (given, self.y), (result, self.y), sees_y=False)
+            self.x = _replaced(self.x, path, result)
+
+    def map_y(self, hooks: Any) -> None:
+        for name, path, hook in _by_key("output_map", ("y",), hooks, self.y):
+            if self._training and (movers := moving_layers(_inside(hook), fixed_too=False)):
+                raise ValueError(
+                    f"{name} would change y with {type(movers[0]).__name__}, but not x. Pass the "
+                    "layer as augment, where masks and weights follow their images."
+                )
+            given = _at(self.y, path)
+            if _takes_weight(hook):
+                result, weight = self._several(name, hook, y=given, weight=_at(self.weight, path))
+                self._settle(name, hook, path, given, result, weight)
+            else:
+                result = _checked(name, given, _call(name, hook, (given,), self._extras))
+                self._settle(name, hook, path, given, result, None)
+
+    def augment(self, hook: Any) -> None:
+        takes = _takes(hook)
+        if self.y is None and _required(hook) > 1:
+            raise TypeError("augment takes (x, y), but the feeder has no labels. Take x alone.")
+        if self.y is None or takes == ["x"]:
+            self.map_x("augment", hook)
+            return
+        x, y, *weight = self._several("augment", hook, **{r: getattr(self, r) for r in takes})
+        _check_turns("augment", (self.x, self.y), (x, y), sees_y=True)
+        self.x = x
+        self._settle("augment", hook, ("y",), self.y, y, weight[0] if weight else None)
+
+    def _several(self, name: str, hook: Any, **given: Any) -> Any:
+        arguments = tuple(given.values())
+        result = _call(name, hook, arguments, self._extras, "weight" in given)
         if not isinstance(result, tuple | list) or len(result) != len(given):
-            raise TypeError(f"augment takes ({', '.join(takes)}), and must return the same.")
-        x, y, *rest = _checked("augment", given, tuple(result))
-        return x, y, rest[0] if rest else weight
+            raise TypeError(
+                f"{name} takes ({', '.join(given)}), and must return the same. {_allowed(name)}"
+            )
+        return _checked(name, arguments, tuple(result))
+
+    def _settle(
+        self, name: str, hook: Any, path: Path, old: Any, new: Any, new_weight: Any
+    ) -> None:
+        """Take on the labels that a hook returned, with weights that are right for them."""
+        weights = flatten(self.weight, ("y",)) if self.weight is not None else {}
+        returned = flatten(new_weight, path) if new_weight is not None else {}
+        for key, before in flatten(old, path).items():
+            # An output_map may have made several labels of one.
+            origin = next((key[:n] for n in range(len(key), 0, -1) if key[:n] in weights), key)
+            label, weight = self._labels.get(origin), weights.get(origin)
+            if label is None or weight is None:
+                continue
+            if new_weight is not None and returned.get(origin) is not weight:
+                self._labels[origin] = label._replace(weighed=True, by_class=False, by_step=True)
+            elif label.weighed:
+                after = flatten(new, path).get(key)
+                by_row = _inside(hook) is not hook
+                fitted = None if label.by_step else _refitted(weight, before, after, by_row)
+                if fitted is not None:
+                    self.weight = _replaced(self.weight, origin, fitted)
+                else:
+                    new = still_weighed(name, label, weight, before, new, new_weight is not None)
+        self.y = _replaced(self.y, path, new)
+        if new_weight is not None:
+            self.weight = _replaced(self.weight, path, new_weight)
+
+
+def _refitted(weight: Tensor, before: Tensor, after: Any, by_row: bool) -> Tensor | None:
+    """Weights that only mask padding, for rows that `per_row` has padded anew or summed up."""
+    if after is before or not (padding_of(weight) and isinstance(after, tf.Tensor)):
+        return None
+    of_row = tf.reduce_sum(weight[:, :1], 1, keepdims=True)
+    if by_row and after.shape[1:].num_elements() == 1:
+        return tf.reshape(of_row, [-1])
+    if not (padded := padding_of(after)):
+        return None
+    real = tf.sequence_mask(padded.lengths, tf.shape(after)[1], weight.dtype)
+    fitted = of_row * real[(..., *[None] * (weight.shape.rank - 2))]
+    note_padding(Padded(fitted, padded.lengths, 0))
+    return fitted
+
+
+def _check_turns(name: str, before: Any, after: Any, sees_y: bool) -> None:
+    old, new = flatten_roles(*before), flatten_roles(*after)
+    xs, ys = ([key for key in old if key[0] == role and key in new] for role in ("x", "y"))
+    for x, y in product(xs, ys):
+        check_turned_alike(name, (old[x], new[x]), (old[y], new[y]), sees_y)
+
+
+def _draws_at_random() -> bool:
+    ops = () if tf.executing_eagerly() else tf.compat.v1.get_default_graph().get_operations()
+    return any("Random" in op.type for op in ops)
 
 
 def _functions(hook: Any) -> list[Callable[..., Any]]:
     if isinstance(hook, Mapping):
         return [function for child in hook.values() for function in _functions(child)]
     return [] if hook is None else [hook]
+
+
+def _inside(hook: Any) -> Any:
+    """What `per_row` was given, or else the hook itself."""
+    return getattr(hook, "row_function", hook)
 
 
 def _parameters(hook: Any) -> Mapping[str, inspect.Parameter]:
@@ -64,38 +198,79 @@ def _required(hook: Any) -> int:
     return sum(p.default is p.empty and p.kind != p.VAR_POSITIONAL for p in _positional(hook))
 
 
+def _takes_weight(hook: Any, place: int = 1) -> bool:
+    """Whether a hook declares `weight`, or needs the argument at `place` and names it much so."""
+    if callable(hook) and "weight" in _parameters(hook):
+        return True
+    name = _positional(hook)[place].name.lower() if _required(hook) > place else ""
+    return "weight" in name or name in ("_", "w", "ws", "wt", "sw")
+
+
 def _takes(augment: Any) -> list[str]:
     """The parts of a labelled batch that an augment hook asks for."""
-    names = _parameters(augment) if callable(augment) else {}
-    if "weight" in names or _required(augment) > 2:
+    if _takes_weight(augment, 2):
         return ["x", "y", "weight"]
+    names = _parameters(augment) if callable(augment) else {}
     open_ended = any(p.kind == p.VAR_POSITIONAL for p in _positional(augment))
     return ["x", "y"] if "y" in names or _required(augment) > 1 or open_ended else ["x"]
 
 
-def _call(hook: Any, arguments: tuple[Any, ...], extras: dict[str, Any]) -> Any:
-    declared = _parameters(hook)
-    keywords = {name: value for name, value in extras.items() if name in declared}
-    if len(arguments) == 3 and "weight" in declared:
+def _allowed(name: str) -> str:
+    option = name.split("[")[0]
+    takes = "x, under a key" if option == "augment" != name else _TAKES[option]
+    return f"It may take {takes}, and by name {', '.join(EXTRAS)}."
+
+
+def _call(
+    name: str, hook: Any, arguments: tuple[Any, ...], extras: dict[str, Any], weighed: bool = False
+) -> Any:
+    signature = signature_of(hook)
+    keywords = {key: value for key, value in extras.items() if key in signature.parameters}
+    if weighed and "weight" in signature.parameters:
         arguments, keywords["weight"] = arguments[:-1], arguments[-1]
+    try:
+        signature.bind(*arguments, **keywords)
+    except TypeError as error:
+        raise TypeError(
+            f"{name} cannot be called: {error}. {_allowed(name)} Give any other parameter a "
+            "default, or set it with functools.partial."
+        ) from None
     return invoke(hook, arguments, keywords)
 
 
-def _map(name: str, hook: Any, value: Any, extras: dict[str, Any]) -> Any:
-    if hook is None:
-        return value
+def _by_key(name: str, path: Path, hook: Any, value: Any) -> list[tuple[str, Path, Any]]:
+    """Each function in a dict of hooks, with its name and the path of its data."""
     if not isinstance(hook, Mapping):
-        return _checked(name, value, _call(hook, (value,), extras))
+        return [] if hook is None else [(name, path, hook)]
     if not isinstance(value, dict | tuple):
         raise TypeError(f"{name} is a dict of hooks, but its data has no keys. Pass one function.")
-    children = value if isinstance(value, dict) else {str(i): v for i, v in enumerate(value)}
+    keys = {str(key): key for key in (value if isinstance(value, dict) else range(len(value)))}
     hooks = {str(key): child for key, child in hook.items()}
-    for key in hooks.keys() - children.keys():
+    for key in hooks.keys() - keys.keys():
         raise ValueError(
-            f"{name} has the key {key!r}, which its data lacks. {suggestion(key, children)}"
+            f"{name} has the key {key!r}, which its data lacks. {suggestion(key, keys)}"
         )
-    mapped = {k: _map(f"{name}[{k!r}]", hooks.get(k), v, extras) for k, v in children.items()}
-    return mapped if isinstance(value, dict) else tuple(mapped.values())
+    return [
+        found
+        for text, key in keys.items()
+        for found in _by_key(f"{name}[{text!r}]", (*path, key), hooks.get(text), value[key])
+    ]
+
+
+def _at(tree: Any, path: Path) -> Any:
+    for key in path[1:]:
+        tree = tree[key]
+    return tree
+
+
+def _replaced(tree: Any, path: Path, part: Any) -> Any:
+    if len(path) == 1:
+        return part
+    key = path[1]
+    child = _replaced(tree[key], path[1:], part)
+    if isinstance(tree, dict):
+        return tree | {key: child}
+    return tuple(child if place == key else old for place, old in enumerate(tree))
 
 
 def _checked(name: str, given: Any, result: Any) -> Any:
@@ -115,6 +290,8 @@ def _checked(name: str, given: Any, result: Any) -> Any:
         checked = _with_rows_of(inputs[0], list(unsure.values()), problem)
         for place, leaf in zip(unsure, checked, strict=True):
             leaves[place] = tf.ensure_shape(leaf, [static, *leaf.shape[1:]]) if static else leaf
+            if padded := padding_of(unsure[place]):
+                note_padding(padded._replace(batch=leaves[place]))
     return tf.nest.pack_sequence_as(result, leaves)
 
 

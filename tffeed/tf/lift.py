@@ -1,4 +1,4 @@
-"""The graph side of `per_row` and `numpy_hook`."""
+"""Put the user's code in a graph: with AutoGraph, or as `numpy_hook`."""
 
 from collections.abc import Callable
 from functools import cache
@@ -7,7 +7,6 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import tensorflow as tf
 
-from tffeed.machine import cores
 from tffeed.tf.wire import Tensor
 
 EXTRAS = ("training", "epoch", "seed")
@@ -37,38 +36,6 @@ def invoke(function: Any, arguments: Any, keywords: Any) -> Any:
     """Call the user's code with AutoGraph, as `Dataset.map` does, while ours goes unconverted."""
     return (_invoke if tf.executing_eagerly() else _converting_invoke())(
         function, arguments, keywords
-    )
-
-
-@unconverted
-def map_rows(
-    function: Callable[..., Any], arguments: tuple[Any, ...], keywords: dict[str, Any]
-) -> Any:
-    by_row = {"weight": keywords.pop("weight")} if "weight" in keywords else {}
-    if "seed" in keywords:
-        count = tf.shape(tf.nest.flatten(arguments)[0])[0]
-        by_row["seed"] = tf.random.stateless_uniform(
-            [count, 2], keywords.pop("seed"), 0, 2**30, tf.int32
-        )
-
-    def call(row: Any) -> Any:
-        result = invoke(function, row[0], row[1] | keywords)
-        return tf.nest.map_structure(tf.convert_to_tensor, result)
-
-    rows, traced = (arguments, by_row), None
-    if tf.executing_eagerly():
-        first = call(tf.nest.map_structure(lambda leaf: leaf[0], rows))
-    else:
-        specs = tf.nest.map_structure(lambda leaf: tf.TensorSpec(leaf.shape[1:], leaf.dtype), rows)
-        traced = tf.function(call, autograph=False).get_concrete_function(specs)
-        first = traced.structured_outputs
-    dtypes = tf.nest.map_structure(lambda leaf: leaf.dtype, first)
-    parallel = 1 if tf.executing_eagerly() else 2 * cores()
-    return tf.map_fn(
-        unconverted(lambda row: (traced or call)(row)),
-        rows,
-        fn_output_signature=dtypes,
-        parallel_iterations=parallel,
     )
 
 
