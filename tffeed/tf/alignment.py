@@ -77,7 +77,7 @@ def still_weighed(
         if unsure or (label.by_class and flow and flow.changed):
             fits = _corresponds(label, before, leaf, axes, exact=name == "augment")
             if axes == 1 and label.axes > 1 and not label.by_class:
-                fits |= _same_totals(before, leaf, label.axes)
+                fits |= _same_totals(before, leaf)
             with tf.control_dependencies([tf.raw_ops.Assert(condition=fits, data=[problem])]):
                 leaves[place] = tf.identity(leaf)
     return tf.nest.pack_sequence_as(after, leaves)
@@ -118,15 +118,14 @@ def _corresponds(label: Label, before: Tensor, after: Tensor, axes: int, exact: 
     return tf.cond(same_places, compare, lambda: tf.constant(False))
 
 
-def _same_totals(before: Tensor, after: Tensor, axes: int) -> Tensor:
-    """Whether each row still adds up as it did, as when its values only changed places."""
-    rank = before.shape.rank
-    if tf.string in (before.dtype, after.dtype) or after.shape.rank != rank or rank <= axes:
+def _same_totals(before: Tensor, after: Tensor) -> Tensor:
+    """Whether each mask still adds up as it did, as when its pixels only changed places."""
+    comparable = (
+        min(before.shape.rank, after.shape.rank) > 2 and before.shape[3:] == after.shape[3:]
+    )
+    if not comparable or tf.string in (before.dtype, after.dtype):
         return tf.constant(False)
-    if before.shape[axes + 1 :] != after.shape[axes + 1 :]:
-        return tf.constant(False)
-    within = list(range(1, axes + 1))
-    old, new = (tf.reduce_sum(tf.cast(t, tf.float64), within) for t in (before, after))
+    old, new = (tf.reduce_sum(tf.cast(masks, tf.float64), [1, 2]) for masks in (before, after))
     return tf.reduce_all(abs(new - old) <= 1e-9 * abs(old))
 
 
