@@ -78,7 +78,8 @@ class Batching:
 
     def to_numpy(self) -> Batch:
         """Every row in one `Batch`, as "eval" gives them."""
-        return all_rows(self._feeds, *self._feed(self._feeds, "eval"))
+        with self._recipe.data.all_or_nothing():
+            return all_rows(self._feeds, *self._feed(self._feeds, "eval"))
 
     def input_fn(
         self, *, epochs: int | None = None, weight_column: str | Mapping[str, str] | None = None
@@ -154,6 +155,8 @@ class Batching:
         """The batches in a training epoch."""
         if schedule := self._recipe.schedule(self._recipe.options.last_batch):
             return schedule.steps
+        if self.batch_size is None and (steps := self._recipe.data.n_batches):
+            return steps
         raise TypeError(
             "This stream has no length. Give it n_samples and a batch_size, or cache() it."
         )

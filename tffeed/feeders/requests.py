@@ -165,6 +165,8 @@ class Feeds:
     def _left(self, policy: LastBatch) -> Schedule | None:
         """The schedule of the rows that a pass has yet to give, if their number is known."""
         recipe, source = self.recipe, self.recipe.data.source
+        if recipe.batch_size is None and (steps := recipe.data.n_batches):
+            return Schedule(steps, 1, policy, recipe.shard)
         if not (isinstance(source, Tap) and source.cursor and recipe.n_items and recipe.batch_size):
             return recipe.schedule(policy)
         left = recipe.n_items - source.cursor.handed_over
