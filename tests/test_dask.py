@@ -68,7 +68,8 @@ def test_a_shard_and_a_resumed_pass_compute_only_what_they_need():
     assert {row // 10: 1 for row in rows} == CALLS and len(CALLS) == 2
     CALLS.clear()
     rows = flat(feeder.with_options(shuffle_buffer=20).batches("train", start_step=9))
-    assert {row // 10: 1 for row in rows} == CALLS and len(CALLS) == 2
+    assert {row // 10 for row in rows} == set(CALLS)
+    assert sorted(CALLS.values()) == [1, 2]  # The one that is cut shows that its order is fixed.
 
 
 def test_a_shared_result_is_computed_once():

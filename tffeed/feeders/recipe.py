@@ -11,6 +11,7 @@ import numpy as np
 from tffeed.encode.encoder import Rows
 from tffeed.encode.schema import Field
 from tffeed.feeders.data import Data
+from tffeed.feeders.mixing import check_mixing
 from tffeed.lazy import lazy
 from tffeed.options import LastBatch, Options, StreamOptions
 from tffeed.order.sampling import EpochOrder, plain
@@ -120,6 +121,10 @@ class Recipe:
             ).run(epochs, step, make, look)
         schedule, table = self.schedule(last_batch), self.data.table
         assert schedule is not None
+        if isinstance(table, ChunkedTable) and (
+            step or last_batch == "roll_over" or self.shard.workers > 1 or not self.view.whole
+        ):
+            table = replace(table, fixed="all" if self.view.window else "cut")
         order: Order = (
             self._chunk_order(table, schedule, seed)
             if isinstance(table, ChunkedTable)
@@ -147,12 +152,23 @@ class Recipe:
         assert isinstance(self.data.table, ChunkedTable)
         return self.view.by_chunk(self.data.table.source.edges)
 
-    def _chunk_order(self, table: ChunkedTable, schedule: Schedule, seed: int | None) -> Order:
-        edges, by_chunk = self._by_chunk
+    @lazy
+    def _buffer_items(self) -> int:
         buffer = self.options.buffer_rows(_INDEX_BYTES + sum(map(self.data.row_bytes, self.fields)))
         if window := self.view.window:  # A buffer holds the windows' rows, not the windows.
-            buffer = max(1, buffer // min(window.span, -(-len(window.sequence) // schedule.n)))
+            buffer = max(1, buffer // min(window.span, -(-len(window.sequence) // len(self.view))))
+        return buffer
+
+    @lazy
+    def _mixing_checked(self) -> None:
+        assert isinstance(self.data.table, ChunkedTable)
+        if "shuffle_buffer" not in self.options.given:
+            check_mixing(self.data.table, self.view, self._buffer_items)
+
+    def _chunk_order(self, table: ChunkedTable, schedule: Schedule, seed: int | None) -> Order:
+        (edges, by_chunk), buffer = self._by_chunk, self._buffer_items
         if seed is not None:
+            self._mixing_checked  # noqa: B018
             return MixedOrder(schedule, seed, edges, by_chunk, buffer)
         if not isinstance(by_chunk, range):  # Any stretch of items may touch every chunk.
             return SequentialOrder(schedule, np.arange(0, schedule.n, buffer))

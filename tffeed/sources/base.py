@@ -65,6 +65,9 @@ class ChunkedSource(Source):
     ) -> None:
         """Run each chunk's job, and deliver the results. An error in `deliver` stops the rest."""
 
+    def require_fixed_rows(self, addresses: Sequence[Path], chunks: Collection[int]) -> None:
+        """Refuse, now or when they are read, if rows move between or within these chunks."""
+
     def tally(self, address: Path) -> Counter[Any]:
         total: Counter[Any] = Counter()
         for counts in self.scan(address, count_values):

@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
+from tffeed.errors import DataError
 from tffeed.sources.base import SAMPLE_ROWS, ChunkedSource, T, Work
 from tffeed.sources.column import Column
 from tffeed.sources.leaves import (
@@ -13,24 +15,38 @@ from tffeed.sources.leaves import (
     by_leaf,
     check_aligned,
     cut,
+    is_a,
     is_stored,
     layout_of,
+    n_rows,
     read_columns,
+    to_column,
 )
 from tffeed.sources.memory import require_rows
-from tffeed.structure import Array, Path
+from tffeed.structure import Array, Path, describe
 
 _READ_BYTES = 1 << 20  # Smaller reads cost more in calls than in data.
 _READS_PER_BUFFER = 16  # Larger reads would leave little to mix.
+_SPOTS = _ROWS_PER_SPOT = 8  # Where the size of rows that vary is measured.
 
 
 class StoredSource(ChunkedSource):
     def __init__(self, leaves: Mapping[Path, Any], buffer_rows: Callable[[int], int]) -> None:
         self._leaves = leaves
-        n_rows = check_aligned(leaves)
-        require_rows(n_rows)
-        stored = [leaf for leaf in leaves.values() if is_stored(leaf)]
-        self._edges = np.append(np.arange(0, n_rows, _rows_per_read(stored, buffer_rows)), n_rows)
+        total = check_aligned(leaves)
+        require_rows(total)
+        stored = {path: leaf for path, leaf in leaves.items() if is_stored(leaf)}
+        sizes = {at: max(1, math.prod(a.shape[1:]) * a.dtype.itemsize) for at, a in stored.items()}
+        units = {path: int((leaf.chunks or (1,))[0]) for path, leaf in stored.items()}
+        rows = _rows_per_read(sizes, units, buffer_rows)
+        self._spread = {at: _spread(leaf) for at, leaf in stored.items() if leaf.dtype.hasobject}
+        sizes |= {path: _row_bytes(sample) for path, sample in self._spread.items()}
+        # Reads decide the seeded order, so the rows' true size counts only where it has to.
+        if self._spread and min(rows, total) > buffer_rows(sum(sizes.values())):
+            # An HDF5 chunk holds only references to such rows, so any part of it can be read.
+            units |= {at: 1 for at in self._spread if is_a(stored[at], "h5py", "Dataset")}
+            rows = _rows_per_read(sizes, units, buffer_rows)
+        self._edges = np.append(np.arange(0, total, rows), total)
 
     @property
     def layout(self) -> Layout:
@@ -41,7 +57,12 @@ class StoredSource(ChunkedSource):
         return self._edges
 
     def sample(self, addresses: Sequence[Path], labels: Collection[Path]) -> dict[Path, Column]:
-        return self._columns(addresses, 0, min(SAMPLE_ROWS, int(self._edges[1])))
+        heads = self._columns(addresses, 0, min(SAMPLE_ROWS, int(self._edges[1])))
+        varying = [at for at in addresses if at in self._spread or at[:-1] in self._spread]
+        for address, spread in read_columns(self._spread, varying).items():
+            if spread.row_bytes > 2 * heads[address].row_bytes:  # The first rows are not typical.
+                heads[address] = spread
+        return heads
 
     def read(
         self,
@@ -49,23 +70,58 @@ class StoredSource(ChunkedSource):
         addresses: Sequence[Path],
         deliver: Callable[[int, T], None],
     ) -> None:
+        for path in by_leaf(self._leaves, addresses):
+            if (length := _current_length(path, self._leaves[path])) < self._edges[-1]:
+                raise _shrunk(path, length, self._edges[-1])
         for chunk, work in jobs.items():
             start, stop = self._edges[chunk : chunk + 2].tolist()
             deliver(chunk, work(self._columns(addresses, start, stop), start))
 
     def _columns(self, addresses: Sequence[Path], start: int, stop: int) -> dict[Path, Column]:
-        paths = by_leaf(self._leaves, addresses)
-        return read_columns({at: cut(self._leaves[at], start, stop) for at in paths}, addresses)
+        parts = {at: cut(self._leaves[at], start, stop) for at in by_leaf(self._leaves, addresses)}
+        for path, part in parts.items():
+            if n_rows(path, part) != stop - start:
+                raise _shrunk(path, n_rows(path, self._leaves[path]), self._edges[-1])
+        return read_columns(parts, addresses)
 
 
-def _rows_per_read(arrays: list[Any], buffer_rows: Callable[[int], int]) -> int:
-    sizes = [max(1, math.prod(array.shape[1:]) * array.dtype.itemsize) for array in arrays]
-    most = max(1, buffer_rows(sum(sizes)) // _READS_PER_BUFFER)
+def _shrunk(path: Path, length: int, expected: int) -> DataError:
+    return DataError(
+        f"{describe(path)} has {length} rows, but it was counted to have {expected} when the "
+        "feeder was made. Make a new feeder after resizing it."
+    )
+
+
+def _current_length(path: Path, leaf: Any) -> int:
+    if is_a(leaf, "zarr", "Array"):  # It remembers its shape, and fills in the rows that are gone.
+        import zarr
+
+        with suppress(OSError, ValueError):  # Not every store can be opened again.
+            leaf = zarr.open_array(store=leaf.store, path=leaf.path, mode="r")
+    return n_rows(path, leaf)
+
+
+def _spread(leaf: Any) -> Array:
+    """A few rows from all over an array."""
+    starts = np.unique(np.linspace(0, leaf.shape[0] - 1, _SPOTS).astype(int)).tolist()
+    return np.concatenate([leaf[start : start + _ROWS_PER_SPOT].copy() for start in starts])
+
+
+def _row_bytes(rows: Array) -> int:
+    fields = [rows[name] for name in rows.dtype.names or ()] or [rows]
+    return sum(to_column(field).row_bytes for field in fields)
+
+
+def _rows_per_read(
+    sizes: Mapping[Path, int], units: Mapping[Path, int], buffer_rows: Callable[[int], int]
+) -> int:
+    """From each array's bytes in a row, and rows in a chunk."""
+    row_bytes = sum(sizes.values())
+    most = max(1, buffer_rows(row_bytes) // _READS_PER_BUFFER)
     # The array with the most bytes per row sets the edges; the others' chunks count if they fit.
-    heaviest_first = sorted(zip(sizes, arrays, strict=True), key=lambda pair: -pair[0])
-    unit, *others = [int((array.chunks or (1,))[0]) for _, array in heaviest_first]
+    unit, *others = [units[path] for path in sorted(sizes, key=lambda path: -sizes[path])]
     for rows in others:
         if math.lcm(unit, rows) <= most:
             unit = math.lcm(unit, rows)
-    wanted = min(most, max([_READ_BYTES // sum(sizes), *others]))
+    wanted = min(most, max([_READ_BYTES // row_bytes, *others]))
     return unit * max(1, wanted // unit)

@@ -1,8 +1,11 @@
 """A table over a source that gives whole chunks: dask, HDF5 and Zarr."""
 
-from collections.abc import Callable, Sequence
+import sys
+import threading
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Literal
 
 import numpy as np
 
@@ -10,7 +13,7 @@ from tffeed.encode.encoder import Encoder
 from tffeed.errors import DataError, report
 from tffeed.machine import empty
 from tffeed.sources.base import ChunkedSource
-from tffeed.sources.column import Column, concat
+from tffeed.sources.column import Column, Positions, concat
 from tffeed.structure import Array, Path
 from tffeed.tables.base import EncodedTable
 
@@ -21,6 +24,8 @@ class ChunkedTable:
 
     source: ChunkedSource
     encoder: Encoder
+    # The chunks whose rows must have the same places whenever, and wherever, they are read.
+    fixed: Literal["none", "cut", "all"] = "none"
     positions = spacing = None  # As in a `Table`: its rows are the data first given.
 
     @property
@@ -31,20 +36,32 @@ class ChunkedTable:
         """`rows` are sorted and distinct. They become rows 0, 1, ... of the result."""
         edges = self.source.edges
         bounds = np.searchsorted(rows, edges)
-        jobs = {}
+        jobs, fixed = {}, []
         for chunk in np.flatnonzero(np.diff(bounds)).tolist():
             wanted = rows[bounds[chunk] : bounds[chunk + 1]]
             whole = len(wanted) == edges[chunk + 1] - edges[chunk]
             jobs[chunk] = partial(_encode_chunk, self.encoder, paths, None if whole else wanted)
+            if self.fixed == "all" or not whole:
+                fixed.append(chunk)
+        addresses = self.encoder.addresses(paths)
+        if self.fixed != "none":
+            self.source.require_fixed_rows(addresses, fixed)
 
         # Dense columns go straight to their place, so that a buffer is never held twice.
-        dense = {
-            path: empty((len(rows), *field.fixed_shape), field.numpy_dtype)
-            for path in paths
-            if not (field := self.encoder.fields[path]).ragged and field.dtype != "object"
-        }
-        others: dict[int, dict[Path, Column]] = {}
+        dense: dict[Path, Array] = {}
+        lock = threading.Lock()
 
+        def place(chunk: int, path: Path, column: Column) -> bool:
+            field = self.encoder.fields[path]
+            if field.ragged or field.dtype == "object" or column.sparse:
+                return False
+            with lock:
+                if path not in dense:
+                    dense[path] = empty((len(rows), *field.fixed_shape), field.numpy_dtype)
+            dense[path][bounds[chunk] : bounds[chunk + 1]] = column.values
+            return True
+
+        others: dict[int, dict[Path, Column]] = {}
         errors: dict[int, DataError] = {}
 
         def deliver(chunk: int, columns: dict[Path, Column] | DataError) -> None:
@@ -53,20 +70,42 @@ class ChunkedTable:
             if isinstance(columns, DataError):
                 errors[chunk] = columns
                 return
-            for path, out in dense.items():
-                out[bounds[chunk] : bounds[chunk + 1]] = columns[path].values
-            others[chunk] = {path: c.compact() for path, c in columns.items() if path not in dense}
+            others[chunk] = {
+                at: c.compact() for at, c in columns.items() if not place(chunk, at, c)
+            }
 
-        self.source.read(jobs, self.encoder.addresses(paths), deliver)
+        self.source.read(jobs, addresses, deliver)
         if errors:  # In the order of the rows, not of whichever chunk came first.
             in_order = [errors[chunk] for chunk in sorted(errors)]
             faults = [fault for error in in_order for fault in error.faults]
             raise report(faults) if faults else in_order[0]
-        columns = {
-            path: Column(dense[path]) if path in dense else concat([others[c][path] for c in jobs])
-            for path in paths
-        }
-        return EncodedTable(self.encoder.schema, columns)
+        columns = {}
+        for path in paths:
+            parts = {chunk: others[chunk][path] for chunk in jobs if path in others[chunk]}
+            if path in dense:
+                for chunk, sparse in parts.items():
+                    place(chunk, path, self.encoder.cast(path, [sparse]))
+            columns[path] = Column(dense[path]) if path in dense else _joined(list(parts.values()))
+        return _Buffer(self.encoder, columns)
+
+
+class _Buffer(EncodedTable):
+    """Sparse rows are checked, but stay sparse until they are taken."""
+
+    def __init__(self, encoder: Encoder, columns: Mapping[Path, Column]) -> None:
+        super().__init__(encoder.schema, columns)
+        self._encoder = encoder
+
+    def take(self, path: Path, rows: Positions) -> Column:
+        if self.columns[path].sparse:
+            return self._encoder.cast(path, [self.columns[path]], rows)
+        return super().take(path, rows)
+
+
+def _joined(parts: list[Column]) -> Column:
+    if not parts[0].sparse:
+        return concat(parts)
+    return Column(sys.modules["scipy.sparse"].vstack([part.values for part in parts], format="csr"))
 
 
 def _encode_chunk(
@@ -75,6 +114,12 @@ def _encode_chunk(
     if rows is not None:
         raw = {at: column.take(rows - start) for at, column in raw.items()}
     try:
-        return encoder.encode(paths, raw, start if rows is None else rows)
+        admitted = encoder.admit(paths, raw, start if rows is None else rows)
+        return {
+            path: own[0]
+            if own[0].sparse and len(own) == 1 and not encoder.fields[path].n_classes
+            else encoder.cast(path, own)
+            for path, own in admitted.items()
+        }
     except DataError as error:
         return error.with_traceback(None)  # Its frames would keep the whole chunk alive.

@@ -4,23 +4,29 @@ import sys
 import threading
 import uuid
 import weakref
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
 import dask
+import dask.array
 import dask.system
 import dask.threaded
 from dask.sizeof import sizeof
+from dask.utils import key_split
 
 from tffeed.sources.dask import internals
 from tffeed.sources.dask.internals import DataNode, Task, TaskRef
+from tffeed.sources.dask.isolation import Key, Tasks
+from tffeed.sources.dask.marks import Marks, marks_of, moved, n_rows_in
 
-Key = Hashable
+Calls = Mapping[int, tuple[Callable[..., Any], Sequence[Key]]]
 
 _WIDELY_SHARED = 16  # A task that this many chunks need is kept; one that fewer need is redone.
 _MOST_KEPT_BYTES = 1 << 30
+
+__all__ = ["Graph", "Key", "parallelism"]
 
 _this_thread = threading.local()
 
@@ -51,21 +57,16 @@ class Graph:
 
     def __init__(self, collections: Sequence[Any], kept: dict[tuple[Any, Key], Any]) -> None:
         """`kept` holds shared results by client and key, and may serve several graphs."""
-        self._kept = kept
-        self._tasks: dict[Key, Any] = {}
-        self.keys: list[list[Key]] = []
+        self._kept, self._lock = kept, threading.Lock()
         self._shared: set[Key] = set()
-        self.shuffled: list[bool] = []
-        arrays = iter(
-            dask.optimize(*(each for each in collections if not hasattr(each, "divisions")))
-        )
-        for collection in collections:
-            is_frame = hasattr(collection, "divisions")
-            plan = internals.lowered(collection) if is_frame else next(arrays)
-            self.shuffled.append(is_frame and internals.has_shuffle(plan))
-            self._tasks |= internals.tasks_of(plan)
-            self.keys.append(list(dask.core.flatten(plan.__dask_keys__())))
-        if internals.shuffles_by_chance(self._tasks):
+        self._redone: set[Key] = set()  # Needed by several chunks, but too few to be kept.
+        # Arrays are optimised only in `_compute`: here, each would get its own copy of a step.
+        frames = iter(internals.lowered([c for c in collections if hasattr(c, "divisions")]))
+        plans = [next(frames) if hasattr(c, "divisions") else c for c in collections]
+        self.shuffled = [hasattr(p, "divisions") and internals.has_shuffle(p) for p in plans]
+        self.keys: list[list[Key]] = [list(dask.core.flatten(p.__dask_keys__())) for p in plans]
+        self._tasks = Tasks({k: v for p in plans for k, v in internals.tasks_of(p).items()})
+        if internals.shuffles_by_chance(self._tasks.nodes):
             raise ValueError(
                 "This dask collection holds a disk or peer-to-peer shuffle, which orders rows by "
                 "chance, so x and y could not be paired. Pass the frame instead of arrays made "
@@ -73,41 +74,97 @@ class Graph:
             )
 
     def find_shared(self, needs: Sequence[Iterable[Key]]) -> None:
-        """Mark the tasks that many of these groups of keys depend on."""
+        """Mark the tasks that several of these groups of keys depend on."""
         widely = min(len(needs), _WIDELY_SHARED)
         users: dict[Key, set[int]] = {}
         for user, keys in enumerate(needs):
             for key in keys:
                 users.setdefault(key, set()).add(user)
-        for key in reversed(self._ancestry(list(users), ())):
-            own = users.pop(key, None)
-            if own and len(own) >= widely > 1:
-                if not isinstance(self._tasks[key], DataNode):
-                    self._shared.add(key)
-            elif own:
-                for needed in self._tasks[key].dependencies & self._tasks.keys():
-                    users.setdefault(needed, set()).update(own)
+        for key in reversed(self._tasks.ancestry(list(users))):
+            own, task = users.pop(key, None), self._tasks.nodes[key]
+            if not own or isinstance(task, DataNode):
+                continue
+            if len(own) >= widely > 1:
+                self._shared.add(key)
+                continue
+            if len(own) > 1:
+                self._redone.add(key)
+            for needed in task.dependencies:
+                users.setdefault(needed, set()).update(own)
 
-    def run(
-        self,
-        calls: Mapping[int, tuple[Callable[..., Any], Sequence[Key]]],
-        deliver: Callable[[int, Any], None],
-    ) -> None:
+    def keep_what_moves_rows(self, n_rows: int) -> None:
+        """A step that orders rows by chance must run only once, or rows are lost or mispaired."""
+        twice = set(self._redone)
+        outputs = [key for keys in self.keys for key in keys]
+        if self._keeps_rows(n_rows):  # What they were made from may be needed beside them.
+            live = set(self._tasks.ancestry(outputs, self._shared)) - self._shared
+            twice |= live.intersection(self._tasks.ancestry(self._shared))
+        if self._moves_rows(twice, self._results()):
+            self._shared |= twice
+            self._shared.intersection_update(self._tasks.ancestry(outputs, self._shared))
+            self._kept = {}  # They are all made anew, in one computation.
+
+    def keeps_rows_by_chance(self, n_rows: int) -> bool:
+        """Whether another process would get other rows from the kept results."""
+        keys, nodes = self._shared, self._tasks.nodes
+        if not self._keeps_rows(n_rows):  # A mean would cost a pass; a list of files does not.
+            keys = {
+                key
+                for key in keys
+                if not any(isinstance(nodes.get(own), Task) for own in nodes[key].dependencies)
+            }
+        return self._moves_rows(keys, {})
+
+    def share_a_step(self, groups: Iterable[Sequence[Key]]) -> bool:
+        common = set.intersection(
+            *(set(self._tasks.ancestry(keys, self._shared)) for keys in groups)
+        )
+        return any(not isinstance(self._tasks.nodes[key], DataNode) for key in common)
+
+    def run(self, calls: Calls, deliver: Callable[[int, Any], None]) -> None:
         """Call each function on the results of its keys, and deliver what it returns."""
+        self._compute(calls, deliver, self._results())
+
+    def _keeps_rows(self, n_rows: int) -> bool:
+        """Unlike a mean or a vocabulary."""
+        counts: dict[int, int] = {}
+        if self._shared:
+            self.run(
+                dict(enumerate((n_rows_in, [key]) for key in self._shared)), counts.__setitem__
+            )
+        return 2 * sum(counts.values()) >= n_rows
+
+    def _moves_rows(self, keys: Collection[Key], kept: Mapping[Key, Any]) -> bool:
+        """Compute two tasks of each kind as usual, and again from only these kept results."""
+        kinds: dict[Any, list[Key]] = {}
+        for key in sorted(keys, key=str):
+            if not isinstance(self._tasks.nodes[key], DataNode):
+                kinds.setdefault(key[0] if isinstance(key, tuple) else key_split(key), []).append(
+                    key
+                )
+        chosen = {key for own in kinds.values() for key in (own[0], own[-1])}
+        calls = dict(enumerate((_marks, [key]) for key in chosen))
+        first: dict[int, Marks] = {}
+        second: dict[int, Marks] = {}
+        if calls:
+            self.run(calls, first.__setitem__)
+            self._compute(calls, second.__setitem__, kept)
+        return any(moved(first[number], second[number]) for number in calls)
+
+    def _compute(
+        self, calls: Calls, deliver: Callable[[int, Any], None], kept: Mapping[Key, Any]
+    ) -> None:
         client = active_client()
-        self._keep_shared(client)
-        kept = {key: self._kept[_name(client), key] for key in self._shared}
-        needed = self._ancestry([key for _, keys in calls.values() for key in keys], kept)
-        graph = {key: self._tasks[key] for key in needed if key not in kept}
-        if client is None:  # A cluster holds them already.
-            graph |= {key: kept[key] for key in needed if key in kept}
+        needed = [key for _, keys in calls.values() for key in keys]
+        graph, names = self._tasks.computation(needed, kept, client is not None)
         name = f"tffeed-{uuid.uuid4().hex}"
         outputs = {(name, number): number for number in calls}
         for key, number in outputs.items():
             function, keys = calls[number]
             if client is None:
                 function = partial(_deliver_result, deliver, number, function)
-            graph[key] = Task(key, function, *map(TaskRef, keys))
+            graph[key] = Task(key, function, *(TaskRef(names.get(own, own)) for own in keys))
+        graph = dask.array.optimize(graph, list(outputs))
         if client is None:
             _compute_here(graph, list(outputs))
             return
@@ -122,51 +179,44 @@ class Graph:
             for future in futures:
                 future.release()
 
-    def _keep_shared(self, client: Any) -> None:
-        held = {key: self._kept.get((_name(client), key)) for key in self._shared}
-        for key, result in held.items():
-            if getattr(result, "status", None) in ("error", "cancelled"):
-                client.cancel(result, force=True)  # Or the scheduler would repeat its error.
-                held[key] = None
-        keys = [key for key, result in held.items() if result is None]
-        if not keys:
-            return
-        graph = {key: self._tasks[key] for key in self._ancestry(keys, ())}
+    def _results(self) -> dict[Key, Any]:
+        """The shared results, computed at the first call and after a failure."""
+        client = active_client()
+        with self._lock:
+            held = {
+                key: result
+                for key in self._shared
+                if (result := self._kept.get((_name(client), key))) is not None
+                and getattr(result, "status", None) not in ("error", "cancelled")
+            }
+            if missing := list(self._shared - held.keys()):
+                held |= zip(missing, self._compute_shared(missing, held, client), strict=True)
+                self._kept |= {(_name(client), key): result for key, result in held.items()}
+        return held
+
+    def _compute_shared(self, keys: list[Key], kept: Mapping[Key, Any], client: Any) -> Any:
+        graph, names = self._tasks.computation(keys, kept, client is not None)
         if client is not None:
-            results = client.get(graph, keys, sync=False)
-        else:
-            wanted, size = set(keys), 0
+            return client.get(graph, [names[key] for key in keys], sync=False)
+        wanted, size = set(keys), 0
 
-            def weigh(key: Key, result: Any, *_: Any) -> None:
-                nonlocal size
-                size += sizeof(result) if key in wanted else 0
-                if size > _MOST_KEPT_BYTES:
-                    raise ValueError(
-                        "The partitions of this dask collection all depend on more than "
-                        f"{_MOST_KEPT_BYTES >> 30} GiB of shared work (set_index, a merge, or a "
-                        "split into many), which would be redone for each. Call .persist() on it, "
-                        "or write it out (to_parquet, to_zarr) and feed what you read back."
-                    )
+        def weigh(key: Key, result: Any, *_: Any) -> None:
+            nonlocal size
+            size += sizeof(result) if key in wanted else 0
+            if size > _MOST_KEPT_BYTES:
+                raise ValueError(
+                    "The partitions of this dask collection depend on more than "
+                    f"{_MOST_KEPT_BYTES >> 30} GiB of shared work (set_index, a merge, a split "
+                    "into many, or a random order), which cannot be redone for each. Call "
+                    ".persist() on it, or write it out (to_parquet, to_zarr) and feed that."
+                )
 
-            computed = _compute_here(graph, keys, callbacks=[(None, None, None, weigh, None)])
-            results = [DataNode(key, result) for key, result in zip(keys, computed, strict=True)]
-        self._kept |= {
-            (_name(client), key): value for key, value in zip(keys, results, strict=True)
-        }
+        computed = _compute_here(graph, keys, callbacks=[(None, None, None, weigh, None)])
+        return [DataNode(key, result) for key, result in zip(keys, computed, strict=True)]
 
-    def _ancestry(self, keys: Sequence[Key], known: Any) -> list[Key]:
-        """The keys and all that they need, dependencies first, not looking behind `known`."""
-        ordered, seen, stack = [], set(), [(key, False) for key in keys]
-        while stack:
-            key, expanded = stack.pop()
-            if expanded:
-                ordered.append(key)
-            elif key not in seen and key in self._tasks:
-                seen.add(key)
-                stack.append((key, True))
-                if key not in known:
-                    stack.extend((needed, False) for needed in self._tasks[key].dependencies)
-        return ordered
+
+def _marks(result: Any) -> Marks:
+    return marks_of({("task",): result})
 
 
 def _name(client: Any) -> Any:

@@ -4,13 +4,32 @@ The public way, `partitions[i].compute()`, optimises the whole graph anew for ea
 redoes the work that they share. dask.dataframe is imported late, since arrays do not need it.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import dask
-from dask._task_spec import DataNode, Task, TaskRef, convert_legacy_graph
 
-__all__ = ["DataNode", "Task", "TaskRef"]
+
+@contextmanager
+def _private() -> Iterator[None]:
+    try:
+        yield
+    except (ImportError, AttributeError) as error:
+        owner = type(error.obj).__module__ if isinstance(error, AttributeError) else error.name
+        if not str(getattr(getattr(error, "obj", None), "__name__", owner)).startswith("dask"):
+            raise
+        raise ImportError(
+            f"dask {dask.__version__} lacks a part that tffeed needs ({error}). Upgrade tffeed, or "
+            'pip install "dask[array,dataframe]>=2025.5,<=2026.11".'
+        ) from error
+
+
+with _private():
+    from dask._expr import _ExprSequence
+    from dask._task_spec import Alias, DataNode, Task, TaskRef, convert_legacy_graph
+
+__all__ = ["Alias", "DataNode", "Task", "TaskRef"]
 
 
 def tasks_of(collection: Any) -> dict[Any, Any]:
@@ -18,16 +37,21 @@ def tasks_of(collection: Any) -> dict[Any, Any]:
     return tasks
 
 
-def lowered(frame: Any) -> Any:
-    """A frame's plan, short of `optimize()`.
+@_private()
+def lowered(frames: Sequence[Any]) -> list[Any]:
+    """The frames' plans, made together so that they load a common source once.
 
-    That would merge partitions, differently for x and y, and fuse shared work into each.
+    `optimize()` would merge partitions, differently for x and y, and fuse shared work into each.
     """
+    if not frames:
+        return []
     # Peer-to-peer shuffles can be read only once, and disk shuffles order rows by chance.
     with dask.config.set({"dataframe.shuffle.method": "tasks"}):
-        return frame.expr.simplify().lower_completely()
+        together = _ExprSequence(*(frame.expr for frame in frames))
+        return list(together.simplify().lower_completely().operands)
 
 
+@_private()
 def has_shuffle(plan: Any) -> bool:
     from dask.dataframe.dask_expr._shuffle import ShuffleBase
 
@@ -40,6 +64,7 @@ def shuffles_by_chance(keys: Iterable[Any]) -> bool:
     return any(name.startswith(("zpartd-", "shuffle-barrier-")) for name in names)
 
 
+@_private()
 def can_drop_columns(frame: Any) -> bool:
     """dask moves a choice of columns towards the source, and past other steps it may lose rows."""
     from dask.dataframe.dask_expr import (
@@ -78,6 +103,7 @@ def _row_steps(plan: Any) -> Iterable[Any]:
     return steps.values()
 
 
+@_private()
 def stored_lengths(frame: Any) -> Sequence[int] | None:
     """The partitions' lengths from Parquet's metadata, which saves a whole pass."""
     from dask.dataframe.dask_expr._expr import Lengths, Literal, Partitions
@@ -87,15 +113,3 @@ def stored_lengths(frame: Any) -> Sequence[int] | None:
     lengths = Lengths(frame.expr).simplify()
     known = isinstance(lengths, Literal) and len(lengths.value) == frame.npartitions
     return lengths.value if known else None
-
-
-def empty_frame(frame: Any) -> Any:
-    return frame._meta
-
-
-def has_known_categories(dtype: Any) -> bool:
-    if getattr(dtype, "categories", None) is None:
-        return False
-    from dask.dataframe.utils import UNKNOWN_CATEGORIES
-
-    return UNKNOWN_CATEGORIES not in dtype.categories

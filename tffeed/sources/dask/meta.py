@@ -46,7 +46,9 @@ def free_rows(leaf: Any) -> Any:
     if not is_dask(leaf):
         return cut(leaf, 0, SAMPLE_ROWS)
     if hasattr(leaf, "divisions"):
-        return internals.empty_frame(leaf)
+        from dask.dataframe.dispatch import make_meta
+
+        return make_meta(leaf)
     return np.empty((0, *leaf.shape[1:]), leaf.dtype)
 
 
@@ -60,6 +62,15 @@ def dtypes_of(leaf: Any, path: Path, addresses: list[Path]) -> dict[Path, Any]:
 def tells_all(dtype: Any) -> bool:
     """A dtype says nothing of the size of text, or of what objects hold."""
     return isinstance(dtype, np.dtype) and dtype.kind in "biufcmM"
+
+
+def has_known_categories(dtype: Any) -> bool:
+    if getattr(dtype, "categories", None) is None:
+        return False
+    import pandas as pd
+    from dask.dataframe.utils import has_known_categories
+
+    return bool(has_known_categories(pd.Series(dtype=dtype)))
 
 
 def known_lengths(leaf: Any) -> Sequence[int] | None:

@@ -4,6 +4,7 @@ import copy
 import threading
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ from tffeed.sources.base import ChunkedSource, T, Work
 from tffeed.sources.column import Column
 from tffeed.sources.dask import meta
 from tffeed.sources.dask.graph import Graph, Key, parallelism
+from tffeed.sources.dask.marks import Marks, marks_of, moved, reordered
 from tffeed.sources.dask.survey import Survey, unpaired
 from tffeed.sources.leaves import (
     Layout,
@@ -37,11 +39,30 @@ class Piece(NamedTuple):
     stop: int
 
 
+@dataclass
+class Plan:
+    """How some columns are computed, and what is known of the order of their rows."""
+
+    graph: Graph
+    keys: dict[Path, list[Key]]
+    repeatable: bool = False  # Whether the results that the graph keeps are known to be.
+    marks: dict[int, Marks] = field(default_factory=dict)  # By chunk, until it comes again.
+    watched: set[int] = field(default_factory=set)
+    cleared: set[int] = field(default_factory=set)
+
+    def compare(self, chunk: int, marks: Marks) -> None:
+        if (first := self.marks.setdefault(chunk, marks)) is not marks:
+            if moved(first, marks):
+                raise _unrepeatable()
+            self.cleared.add(chunk)
+            self.marks.pop(chunk, None)
+
+
 class DaskSource(ChunkedSource):
     def __init__(self, leaves: Mapping[Path, Any]) -> None:
         self._survey = Survey(leaves)
         self._leaves = self._survey.leaves
-        self._graphs: dict[tuple[Path, ...], tuple[Graph, dict[Path, list[Key]]]] = {}
+        self._plans: dict[tuple[Path, ...], Plan] = {}
         self._sampled: set[Path] = set()
         self._edges: Array | None = None
         self._lock = threading.RLock()
@@ -71,7 +92,7 @@ class DaskSource(ChunkedSource):
     def for_other_columns(self) -> "DaskSource":
         """With what has been counted so far, but free to choose its chunks anew."""
         other = copy.copy(self)
-        other._edges, other._graphs, other._sampled = None, {}, set()
+        other._edges, other._plans, other._sampled = None, {}, set()
         return other
 
     def check_pairing(self, name: str) -> None:
@@ -86,31 +107,76 @@ class DaskSource(ChunkedSource):
     def known_tally(self, address: Path) -> Counter[Any] | None:
         return self._survey.tallies.get(address)
 
+    def require_fixed_rows(self, addresses: Sequence[Path], chunks: Collection[int]) -> None:
+        """One chunk is computed an extra time now. The others are compared when they come again."""
+        plan = self._plan(addresses)
+        with self._lock:
+            if not plan.repeatable and plan.graph.keeps_rows_by_chance(self._survey.n_rows):
+                raise _unrepeatable()
+            plan.repeatable = True
+            plan.watched.update(chunks)
+            if chunks and not plan.cleared:
+                largest = max(chunks, key=lambda chunk: self.edges[chunk + 1] - self.edges[chunk])
+                self.read({largest: _nothing}, addresses, _nothing)
+
     def read(
         self,
         jobs: Mapping[int, Work[T]],
         addresses: Sequence[Path],
         deliver: Callable[[int, T], None],
     ) -> None:
-        groups = by_leaf(self._leaves, addresses)
+        plan, calls = self._plan(addresses), {}
+        in_memory = [path for path in by_leaf(self._leaves, addresses) if path not in plan.keys]
+        for chunk, work in jobs.items():
+            start, stop = self.edges[chunk : chunk + 2].tolist()
+            local = {path: cut(self._leaves[path], start, stop) for path in in_memory}
+            pieces = self._pieces(chunk, plan.keys)
+            marked = chunk in plan.watched and chunk not in plan.cleared
+            call = partial(_read_chunk, work, addresses, start, local, pieces, marked)
+            calls[chunk] = call, [plan.keys[piece.path][piece.partition] for piece in pieces]
+
+        def receive(chunk: int, result: tuple[T, Marks]) -> None:
+            if result[1]:
+                plan.compare(chunk, result[1])
+            deliver(chunk, result[0])
+
+        plan.graph.run(calls, receive)
+
+    def _plan(self, addresses: Sequence[Path]) -> Plan:
         with self._lock:
-            if tuple(addresses) not in self._graphs:
+            if tuple(addresses) not in self._plans:
+                groups = by_leaf(self._leaves, addresses)
                 self._survey.count(groups)
                 graph, keys = self._survey.graph(groups)
                 chunks = np.flatnonzero(np.diff(self.edges)).tolist()
                 graph.find_shared(
                     [[keys[p.path][p.partition] for p in self._pieces(c, keys)] for c in chunks]
                 )
-                self._graphs[tuple(addresses)] = graph, keys
-        graph, keys = self._graphs[tuple(addresses)]
-        calls = {}
-        for chunk, work in jobs.items():
-            start, stop = self.edges[chunk : chunk + 2].tolist()
-            local = {at: cut(self._leaves[at], start, stop) for at in groups if at not in keys}
-            pieces = self._pieces(chunk, keys)
-            call = partial(_read_chunk, work, addresses, start, local, pieces)
-            calls[chunk] = call, [keys[piece.path][piece.partition] for piece in pieces]
-        graph.run(calls, deliver)
+                graph.keep_what_moves_rows(self._survey.n_rows)
+                if len(groups) > 1 and keys:
+                    self._check_paired(graph, keys, len(keys) < len(groups), chunks[0])
+                self._plans[tuple(addresses)] = Plan(graph, keys)
+            return self._plans[tuple(addresses)]
+
+    def _check_paired(
+        self, graph: Graph, keys: dict[Path, list[Key]], beside_memory: bool, chunk: int
+    ) -> None:
+        """Leaves that have no step in common go together only if each keeps its order."""
+        own = {p.path: keys[p.path][p.partition] for p in self._pieces(chunk, keys) if p.length}
+        if not beside_memory and graph.share_a_step([key] for key in own.values()):
+            return
+        seen: list[Marks] = []
+        for _ in range(2):
+            call = partial(_marks, list(own)), list(own.values())
+            graph.run({0: call}, lambda _, marks: seen.append(marks))
+        for path in own:
+            if reordered(seen[0], seen[1], path):
+                raise DataError(
+                    f"{describe(path)} gives its rows in another order each time it is computed, "
+                    "and the rest of the data does not come from that computation, so they cannot "
+                    "be paired. Seed the step that shuffles, or pass parts of one frame or array "
+                    "without converting them (.values computes each apart)."
+                )
 
     def _pieces(self, chunk: int, paths: Collection[Path]) -> list[Piece]:
         start, stop = self.edges[chunk : chunk + 2].tolist()
@@ -134,14 +200,44 @@ class DaskSource(ChunkedSource):
         return offsets[max(paths, key=lambda p: meta.row_bytes(self._leaves[p], groups[p]))]
 
 
+def computed(collection: Any) -> Any:
+    """Like `.compute()`, but a step that works in place leaves the collection as it was."""
+    graph = Graph([meta.by_rows(("values",), collection)], {})
+    found: dict[int, Any] = {}
+    graph.run({0: (_all_joined, graph.keys[0])}, found.__setitem__)
+    return found[0]
+
+
+def _all_joined(*partitions: Any) -> Any:
+    return _joined(list(partitions))
+
+
+def _unrepeatable() -> DataError:
+    return DataError(
+        "This dask collection gives its rows in another order each time it is computed, so a "
+        "split, subset, shard, window or resumed epoch would repeat some rows and lose others. "
+        "Seed the step that shuffles or samples, or leave it out: the feeder shuffles. Within one "
+        "process, .persist() on the collection or cache() on the whole feeder also fixes the order."
+    )
+
+
+def _marks(paths: list[Path], *partitions: Any) -> Marks:
+    return marks_of(dict(zip(paths, partitions, strict=True)))
+
+
+def _nothing(*_: Any) -> None:
+    pass
+
+
 def _read_chunk(
     work: Work[T],
     addresses: Sequence[Path],
     start: int,
     local: dict[Path, Any],
     pieces: list[Piece],
+    marked: bool,
     *partitions: Any,
-) -> T:
+) -> tuple[T, Marks]:
     parts: dict[Path, list[Any]] = {}
     for piece, partition in zip(pieces, partitions, strict=True):
         if (length := n_rows(piece.path, partition)) != piece.length:
@@ -154,9 +250,11 @@ def _read_chunk(
         part = partition if whole else cut(partition, piece.start, piece.stop)
         if length:
             parts.setdefault(piece.path, []).append(part)
-    leaves = {path: _joined(own) for path, own in parts.items()} | local
+    leaves = {path: _joined(own) for path, own in parts.items()}
+    marks = marks_of(leaves) if marked else {}
+    leaves |= local
     check_aligned(leaves, start)
-    return work(read_columns(leaves, addresses), start)
+    return work(read_columns(leaves, addresses), start), marks
 
 
 def _joined(parts: list[Any]) -> Any:

@@ -12,7 +12,7 @@ from tffeed.errors import DataError
 from tffeed.progress import progress
 from tffeed.sources.base import SAMPLE_ROWS, count_values
 from tffeed.sources.column import Column, offsets_of
-from tffeed.sources.dask import internals, meta
+from tffeed.sources.dask import meta
 from tffeed.sources.dask.graph import Graph, Key
 from tffeed.sources.leaves import (
     by_leaf,
@@ -83,7 +83,7 @@ class Survey:
             call = partial(_survey_partition, [path], own, ())
             graph.run({0: (call, [keys[path][first]])}, lambda _, seen: self.heads.update(seen[1]))
         for address, dtype in dtypes.items():
-            if not internals.has_known_categories(dtype):  # Each partition may have other ones.
+            if not meta.has_known_categories(dtype):  # Each partition may have other ones.
                 self.heads[address].categories = None
 
     def count(

@@ -1,0 +1,129 @@
+"""What dask, HDF5 and Zarr have in common: how well they mix, and what a buffer holds."""
+
+import tracemalloc
+
+import dask.array as da
+import h5py
+import numpy as np
+import pytest
+import scipy.sparse
+import zarr
+from support import assert_same, numbered
+
+from tffeed import DaskDataFeeder, DataError, DataFeeder, make_feeder
+
+N = 8000
+WIDE = (N, 40_000)  # Five default buffers, of which none is stored.
+SORTED = np.arange(N) * 10 // N
+
+
+def wide(library, rows, folder):
+    if library == "dask":
+        return da.zeros(WIDE, chunks=(rows, -1), dtype="f4")
+    if library == "zarr":
+        return zarr.create_array({}, shape=WIDE, chunks=(rows, WIDE[1]), dtype="f4")
+    return h5py.File(folder / "x.h5", "w").create_dataset("x", WIDE, "f4", chunks=(rows, WIDE[1]))
+
+
+def first_rows(feeder):
+    """The last batch, which needs only a little of one buffer."""
+    return next(feeder.batches("train", start_step=len(feeder) - 1)).index.tolist()
+
+
+@pytest.mark.parametrize("library", ["dask", "hdf5", "zarr"])
+@pytest.mark.parametrize(
+    ("y", "options"),
+    [
+        (SORTED, {"n_classes": 10}),
+        (SORTED > 8, {}),
+        (SORTED.astype(str), {"n_classes": 10}),
+        (np.random.default_rng(0).permutation(1000).repeat(8), {"n_classes": 1000}),
+        (np.eye(10)[SORTED], {}),
+        (np.linspace(0, 1, N), {}),
+    ],
+)
+def test_sorted_labels_in_large_chunks_are_refused(library, y, options, tmp_path):
+    feeder = make_feeder(wide(library, 800, tmp_path), y, **options)
+    with pytest.raises(DataError, match=r"sorted or grouped by y.*cache\(\)"):
+        next(feeder.batches("train"))
+
+
+@pytest.mark.parametrize(
+    ("y", "rows"),
+    [
+        (np.random.default_rng(0).permutation(SORTED), 200),
+        (np.random.default_rng(0).integers(3000, size=N), 200),
+        (np.random.default_rng(0).normal(size=(N, 3)), 200),
+        (np.arange(N) % 200, 200),
+        (SORTED, 10),
+    ],
+)
+def test_data_that_mixes_keeps_its_order(y, rows):
+    feeder = DaskDataFeeder(wide("dask", rows, None), y, batch_size=4)
+    assert first_rows(feeder) == first_rows(feeder.with_options(shuffle_buffer="256MiB"))
+
+
+def test_a_buffer_that_is_asked_for_is_obeyed():
+    feeder = DaskDataFeeder(wide("dask", 200, None), SORTED, batch_size=4)
+    with pytest.raises(DataError, match="sorted"):
+        first_rows(feeder)
+    assert len(first_rows(feeder.with_options(shuffle_buffer="256MiB"))) == 4
+    assert first_rows(feeder.with_options(shuffle=False)) == list(range(N - 4, N))
+
+
+@pytest.mark.parametrize("library", ["hdf5", "zarr"])
+@pytest.mark.parametrize("left", [11, 15])
+def test_a_stored_array_that_shrinks(library, left, tmp_path):
+    x, _ = numbered(20)
+    if library == "hdf5":
+        stored = other = h5py.File(tmp_path / "x.h5", "w").create_dataset(
+            "x", data=x, chunks=(5, 2)
+        )
+    else:
+        stored, other = zarr.create_array(tmp_path, data=x, chunks=(5, 2)), zarr.open(tmp_path)
+    feeder = DataFeeder(stored, shuffle_buffer=5)
+    other.resize((left, 2))
+    with pytest.raises(DataError, match=f"x has {left} rows, but .* 20"):
+        feeder.to_numpy()
+
+
+def peak_mebibytes(feeder):
+    tracemalloc.start()
+    try:
+        assert sum(len(batch.index) for batch in feeder.batches("train")) == feeder.n_samples
+        return tracemalloc.get_traced_memory()[1] / 2**20
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("library", ["hdf5", "zarr"])
+@pytest.mark.parametrize("short", [0, 300])
+def test_rows_of_varying_size_fill_no_more_than_the_buffer(library, short, tmp_path):
+    """32 MB, of which the first rows may give no hint."""
+    text = np.array([str(n).ljust(8 if n < short else 16_000) for n in range(2000)], object)
+    if library == "hdf5":
+        x = h5py.File(tmp_path / "x.h5", "w").create_dataset("x", data=text)
+    else:
+        x = zarr.create_array(tmp_path, shape=text.shape, chunks=(20,), dtype=str)
+        x[:] = text
+    feeder = DataFeeder(x, batch_size=10, shuffle_buffer="1MiB")
+    first = next(feeder.batches("train"))
+    assert [int(row) for row in first.x] == first.index.tolist()
+    assert peak_mebibytes(feeder) < 28
+
+
+def test_sparse_chunks_stay_sparse_in_the_buffer():
+    rows = np.arange(2000)
+    matrix = scipy.sparse.csr_matrix((rows + 1.0, (rows, rows * 7)), (2000, 50_000))
+    feeder = DaskDataFeeder(da.from_array(matrix, (1000, -1), asarray=False), batch_size=8)
+    first = next(feeder.batches("train"))
+    assert_same(first.x, matrix[first.index].toarray().astype("f4"))
+    assert peak_mebibytes(feeder) < 150  # A chunk is 190 when it is dense.
+
+
+def test_some_chunks_are_sparse_and_some_dense():
+    x, _ = numbered(20)
+    chunks = da.from_array(x, (5, 2)).map_blocks(
+        lambda part: scipy.sparse.csr_matrix(part) if part[0, 0] % 2 else part, meta=x[:0]
+    )
+    assert_same(DaskDataFeeder(chunks).to_numpy().x, x)

@@ -1,0 +1,76 @@
+"""Refuse to train on chunks that are sorted by label, if a buffer holds too few to mix them."""
+
+import numpy as np
+
+from tffeed.errors import DataError
+from tffeed.order.segments import select
+from tffeed.order.views import View
+from tffeed.sources.column import Column
+from tffeed.structure import Array, describe, of_role
+from tffeed.tables.chunked import ChunkedTable
+
+_ENOUGH_CHUNKS = 100  # In a buffer. They mix even sorted data.
+_SAMPLED_CHUNKS = 16
+_SAMPLED_ROWS = 1024  # Of each chunk.
+_SAMPLED_VALUES = 1 << 18
+# How far the labels of a buffer may lie from those of all the data: as a share of their variance,
+# and as chi-squared per row. In the benchmark of mixing, either costs about 1.5 points of accuracy.
+_MOST_VARIANCE = 0.02
+_MOST_CHI_SQUARED = 0.18
+
+
+def check_mixing(table: ChunkedTable, view: View, buffer: int) -> None:
+    """`buffer` counts the view's items. Only the labels of a few chunks are read."""
+    edges, by_chunk = view.by_chunk(table.source.edges)
+    edges, fields = np.unique(edges), table.encoder.fields
+    n_chunks, n_buffers = len(edges) - 1, -(-len(view) // buffer)
+    held = max(1.0, n_chunks / n_buffers)
+    paths = [path for path in of_role(fields, "y") if not fields[path].ragged]
+    if not paths or held >= min(n_chunks, _ENOUGH_CHUNKS):
+        return
+    width = max(int(np.prod(fields[path].fixed_shape)) for path in paths)
+    count = min(_SAMPLED_ROWS, max(8, _SAMPLED_VALUES // max(1, width)))
+    items = [_spread(edges[c], edges[c + 1], count) for c in _spread(0, n_chunks, _SAMPLED_CHUNKS)]
+    rows = np.unique(view.first_rows(select(by_chunk, np.concatenate(items))))
+    _, chunks = np.unique(table.source.edges.searchsorted(rows, "right"), return_inverse=True)
+    for path, labels in table.read(rows, paths, lambda: False).columns.items():
+        if _unevenness(labels, chunks) * (1 - held / n_chunks) > held:
+            raise DataError(
+                f"The data is sorted or grouped by {describe(fields[path].origin or path)}, and "
+                f"the default shuffle_buffer holds only {held:.0f} of its {n_chunks} chunks, so a "
+                "model would see one part of the labels after another. Train on feeder.cache(), "
+                "which shuffles exactly. Or pass shuffle_buffer: enough for 100 chunks, or any "
+                "size to accept this order."
+            )
+
+
+def _unevenness(labels: Column, chunks: Array) -> float:
+    """How many chunks a buffer needs to even out their differences, beyond those of chance."""
+    values = labels.values.toarray() if labels.sparse else labels.values
+    if labels.words is not None:
+        values = np.unique(labels.array(), return_inverse=True)[1]
+    values = np.nan_to_num(values.reshape(len(chunks), -1).real.astype(float), posinf=0, neginf=0)
+    sizes = np.bincount(chunks)
+    n, freedom = len(chunks), len(sizes) - 1
+    if n <= len(sizes):
+        return 0
+    centred = values - values.mean(0)
+    between = (np.add.reduceat(centred, np.cumsum(sizes) - sizes) ** 2).sum(1) @ (1 / sizes)
+    share = between / max((centred**2).sum(), 1e-300) - 2 * freedom / n
+    # Among many classes, chunks that have none in common may still have similar means.
+    one_hot = values.shape[1] > 1 and (np.count_nonzero(values, axis=1) == 1).all()
+    _, classes = np.unique(values.argmax(1) if one_hot else values[:, 0], return_inverse=True)
+    pairs, counts = np.unique(classes * len(sizes) + chunks, return_counts=True)
+    totals = np.bincount(classes)
+    chi_squared = (counts**2 / totals[pairs // len(sizes)] / sizes[pairs % len(sizes)]).sum() - 1
+    degrees = (len(totals) - 1) * freedom
+    chi_squared -= (degrees + 3 * (2 * degrees) ** 0.5) / (n - 1)
+    return float(max(share / _MOST_VARIANCE, chi_squared / _MOST_CHI_SQUARED))
+
+
+def _spread(start: int, stop: int, most: int) -> Array:
+    """A position by chance in each of `most` equal stretches: even steps could meet a period."""
+    bounds = np.linspace(start, stop, min(most, stop - start) + 1).astype(np.int64)
+    picks: Array = np.random.default_rng(start).integers(bounds[:-1], bounds[1:])
+    picks[[0, -1]] = start, stop - 1
+    return picks
