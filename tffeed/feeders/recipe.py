@@ -121,6 +121,7 @@ class Recipe:
             ).run(epochs, step, make, look)
         schedule, table = self.schedule(last_batch), self.data.table
         assert schedule is not None
+        self.data.check_unchanged()
         if isinstance(table, ChunkedTable) and (
             step or last_batch == "roll_over" or self.shard.workers > 1 or not self.view.whole
         ):
