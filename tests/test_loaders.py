@@ -32,6 +32,7 @@ class Rotating(tf.keras.utils.Sequence):
 
 def test_a_keras_dataset_keeps_its_batches_and_its_epochs():
     feeder = make_feeder(Rotating())
+    assert len(feeder) == feeder.dataset("train").cardinality() == 3
     assert_same(elements(feeder), BATCHES)
     assert_same(elements(feeder), BATCHES[1:] + BATCHES[:1])
     assert_same(elements(make_feeder(Rotating(), batch_size=5)), [(X[:5], Y[:5]), (X[5:], Y[5:])])
@@ -39,10 +40,19 @@ def test_a_keras_dataset_keeps_its_batches_and_its_epochs():
         make_feeder(lambda: Rotating()).to_numpy()
 
 
+def test_a_fit_ends_each_of_a_keras_datasets_epochs():
+    model = tf.keras.Sequential([tf.keras.Input((2,)), tf.keras.layers.Dense(1)])
+    model.compile("sgd", "mae")
+    source = Rotating()
+    model.fit(make_feeder(source).dataset("train"), epochs=3, verbose=0, shuffle=False)
+    assert source.epochs == 3
+
+
 def test_a_torch_loader_gives_x_and_y():
     data = pytest.importorskip("torch").utils.data
     rows = list(zip(X, Y, strict=True))
     loader = data.DataLoader(rows, batch_size=4)
+    assert len(make_feeder(loader)) == 3
     for feeder in (
         make_feeder(loader),
         make_feeder(iter(loader)),

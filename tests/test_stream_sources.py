@@ -129,6 +129,14 @@ def test_the_rest_of_a_stream_is_not_cached_as_the_whole(tmp_path):
             call()
 
 
+def test_a_failed_to_numpy_is_not_followed_by_the_rest():
+    feeder = StreamingDataFeeder(iter(range(100)), input_map=lambda x: tf.gather([1.0] * 50, x))
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        feeder.to_numpy()
+    with pytest.raises(DataError, match=r"lost \d+ rows"):
+        feeder.cache()
+
+
 def test_a_cache_that_is_refused_costs_no_row(tmp_path):
     feeder = StreamingDataFeeder(iter(range(100)))
     (tmp_path / "other").touch()
