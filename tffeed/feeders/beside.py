@@ -16,6 +16,14 @@ from tffeed.sources.leaves import check_aligned, is_a, is_dask, is_sparse, n_row
 from tffeed.structure import Array, describe, flatten_roles, rebuild
 
 
+def in_memory(values: Any) -> Any:
+    if not is_dask(values):
+        return values
+    from tffeed.sources.dask.source import computed
+
+    return computed(values)
+
+
 def places(recipe: Recipe, values: Any, length: int, name: str) -> Array:
     """Where each of the feeder's items stands in `values`."""
     view, table = recipe.view, recipe.data.table
@@ -44,7 +52,7 @@ def weights_of_all_rows(recipe: Recipe, sample_weight: Any) -> Any:
 
 def _spread(recipe: Recipe, weights: Any, name: str) -> Any:
     view, total = recipe.view, recipe.data.table.n_rows
-    given = weights.compute() if is_dask(weights) else weights
+    given = in_memory(weights)
     length = n_rows(("weight",), given)
     places(recipe, given, length, name)
     if length != len(view):

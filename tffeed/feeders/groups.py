@@ -7,11 +7,11 @@ import numpy as np
 from tffeed.encode.binding import addresses_of, find_one
 from tffeed.encode.dtypes import is_float
 from tffeed.errors import DataError
-from tffeed.feeders.beside import places
+from tffeed.feeders.beside import in_memory, places
 from tffeed.feeders.recipe import Recipe
 from tffeed.sources.base import ChunkedSource
 from tffeed.sources.column import Column, concat
-from tffeed.sources.leaves import is_dask, to_column
+from tffeed.sources.leaves import to_column
 from tffeed.structure import Array
 from tffeed.tables.base import EncodedTable
 
@@ -22,7 +22,7 @@ def codes(recipe: Recipe, values: Any, option: str) -> Array:
     if isinstance(values, str | int):
         column = _named_column(recipe, values, option).take(view.first_rows())
     else:
-        column = to_column(values.compute() if is_dask(values) else values)
+        column = to_column(in_memory(values))
         column = column.take(places(recipe, values, len(column), option))
     column = column.rectangular()
     if column.values.shape not in ((len(view),), (len(view), 1)) or column.kind == "mixed":

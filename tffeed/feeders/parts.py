@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tffeed.errors import DataError
-from tffeed.feeders.beside import places
+from tffeed.feeders.beside import in_memory, places
 from tffeed.feeders.class_balance import class_of_each_item
 from tffeed.feeders.groups import codes, factorize
 from tffeed.feeders.recipe import Recipe
@@ -22,6 +22,7 @@ from tffeed.structure import Array, describe
 
 def subset(recipe: Recipe, rows: Any) -> View:
     view, n = recipe.view, len(recipe.view)
+    rows = in_memory(rows)
     picks = np.arange(*rows.indices(n)) if isinstance(rows, slice) else np.asarray(rows)
     if picks.dtype == bool:
         if picks.ndim != 1:
