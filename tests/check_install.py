@@ -1,5 +1,10 @@
-"""Install tffeed from a wheel and from a git URL, and train with it outside the checkout."""
+"""Install tffeed, and train with it outside the checkout.
 
+It is installed from a wheel on this Python, and from a git URL on the newest Python present.
+"""
+
+import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -26,18 +31,33 @@ for feeder in [
     print(type(feeder).__name__, "trains")
 """
 
-for origin in ("wheel", "git"):
+
+def newest_python():
+    """On the PATH or in pyenv. Each is asked for its version, as a pyenv shim may not run."""
+    pyenv = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))
+    folders = [*map(Path, os.get_exec_path()), *pyenv.glob("versions/*/bin")]
+    probe = "import ensurepip, sys; assert sys.version_info[3] == 'final'; print(sys.hexversion)"
+    versions = {sys.executable: sys.hexversion}
+    for python in (file for folder in folders for file in folder.glob("python3.*")):
+        if re.fullmatch(r"python3\.\d+", python.name) and os.access(python, os.X_OK):
+            answer = subprocess.run([python, "-c", probe], capture_output=True)
+            if not answer.returncode:
+                versions[str(python)] = int(answer.stdout)
+    return max(versions, key=versions.get)
+
+
+for origin, interpreter in (("wheel", sys.executable), ("git", newest_python())):
     with tempfile.TemporaryDirectory() as folder:
         python = f"{folder}/env/bin/python"
 
         def run(*command, folder=folder):
             subprocess.run(command, cwd=folder, check=True)
 
-        run(sys.executable, "-m", "venv", "env")
+        run(interpreter, "-m", "venv", "env")
         requirement = f"git+{ROOT.as_uri()}"
         if origin == "wheel":
             run(python, "-m", "pip", "wheel", "-q", "--no-deps", ROOT)
             [requirement] = Path(folder).glob("tffeed-*.whl")
         run(python, "-m", "pip", "install", "-q", requirement)
-        print(f"From {origin}:", flush=True)
+        print(f"From {origin}, on {interpreter}:", flush=True)
         run(python, "-c", TRAIN)

@@ -3,12 +3,12 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from tffeed.encode.dtypes import as_dtype
+from tffeed.lazy import lazy
 from tffeed.structure import Path
 
 VERSION = 1
@@ -44,11 +44,11 @@ class Field:
     ignore: Any = None
     label_dtype: str | None = None
 
-    @cached_property
+    @lazy
     def numpy_dtype(self) -> np.dtype[Any]:
         return as_dtype(self.dtype)
 
-    @cached_property
+    @lazy
     def class_array(self) -> Any:
         if self.classes is None:
             return np.arange(self.n_classes or 0)
