@@ -79,7 +79,7 @@ def test_dtype_by_key():
         ([1, 300], "uint8", "uint8 cannot hold .* row 1: 300"),
         ([1, -1], "uint64", "uint64 cannot hold .* row 1: -1"),
         ([1.0, 2.0**63], "int64", "int64 cannot hold .* row 1"),
-        ([1.0, np.inf], "int64", "int64 cannot hold .* row 1: inf"),
+        ([1.0, np.inf], "int64", "infinite value .* row 1: inf"),
         ([1.0, 1.7], "int32", "fraction .* row 1: 1.7"),
         ([0, 2], "bool", "bool cannot hold .* row 1: 2"),
         ([0.5, 1e39], None, "float32 cannot hold .* row 1"),
@@ -212,7 +212,7 @@ def test_labels_changed_after_construction_are_not_trusted():
     masks = np.zeros((4, 2, 2), np.uint8)
     feeder = DataFeeder(range(4), masks, n_classes=2)
     masks[3] = 9
-    with pytest.raises(DataError, match="row 3: 9"):
+    with pytest.raises(DataError, match="row 3: 9|has changed"):
         feeder.to_numpy()
 
 

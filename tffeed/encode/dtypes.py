@@ -4,12 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from tffeed.encode.shapes import row_shape
+from tffeed.encode.shapes import Shape
 from tffeed.sources.base import SAMPLE_ROWS
 from tffeed.sources.column import Column
 from tffeed.structure import Path, describe
 
 Dtype = np.dtype[Any]
+
+_SAMPLE_BYTES = 1 << 20
 
 FLOAT32, INT64, TEXT = np.dtype(np.float32), np.dtype(np.int64), np.dtype(object)
 
@@ -59,13 +61,13 @@ def matrix_dtype(path: Path, asked: list[Dtype | None]) -> Dtype:
     return dtype
 
 
-def may_be_ids(column: Column) -> bool:
-    """Whether the column has shown only whole numbers. Float arrays are measurements."""
-    values = column.values
-    if column.kind != "number" or column.sparse or values.dtype.kind not in "iuf":
-        return False
-    if values.dtype.kind != "f":
-        return True
-    head = column.take(slice(0, SAMPLE_ROWS))
-    one_each = row_shape(column) in ((), (None,))
-    return one_each and bool((head.gaps() | (head.values == np.rint(head.values))).all())
+def may_be_ids(column: Column, shape: Shape = ()) -> tuple[bool, ...]:
+    """Whether only whole numbers were seen: along the last axis of `shape`, or once if alike."""
+    dtype, width = column.values.dtype, (shape or (1,))[-1] or 1
+    if column.kind != "number" or dtype.kind not in "iuf":
+        return (False,)
+    if dtype.kind != "f" or (width > 1 and (dtype.itemsize <= 4 or column.sparse)):
+        return (dtype.kind != "f" or dtype.itemsize > 4,)  # A sample misses most sparse columns.
+    head = column.take(slice(0, min(SAMPLE_ROWS, 1 + _SAMPLE_BYTES // column.row_bytes)))
+    whole = (head.gaps() | (head.values == np.rint(head.values))).reshape(-1, width).all(axis=0)
+    return tuple(whole.tolist() if whole.any() != whole.all() else whole[:1].tolist())

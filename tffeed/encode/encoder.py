@@ -1,6 +1,7 @@
 """Apply a schema to raw columns, and report all their faults together."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,9 +14,11 @@ from tffeed.encode.schema import Field, Schema
 from tffeed.encode.shapes import conform
 from tffeed.errors import DataError, Fault, report
 from tffeed.sources.column import Column, Positions, concat
+from tffeed.sources.deferred import Deferred
 from tffeed.structure import Array, Path, describe, of_role
 
 _SLICE_BYTES = 8 << 20  # Bounds the temporary arrays of a check.
+_SMALLEST_DEFERRED = 1 << 20  # Gathering from many smaller parts would be slow.
 
 # Where some rows stand in the user's data: each row's number, or the first of consecutive ones.
 Origin = Array | int
@@ -36,6 +39,10 @@ class Rows(NamedTuple):
     def take(self, rows: Positions) -> "Rows":
         taken = {path: column.take(rows) for path, column in self.columns.items()}
         return Rows(taken, self.positions[rows])
+
+    def after(self, count: int) -> "Rows":
+        rest = {path: column.after(count) for path, column in self.columns.items()}
+        return Rows(rest, self.positions[count:])
 
     def cycled(self, count: int) -> "Rows":
         """A copy of the first `count` rows, going round again if there are fewer."""
@@ -74,6 +81,28 @@ class Encoder:
         admitted = self.admit(paths, raw, origin)
         return {path: self.cast(path, columns) for path, columns in admitted.items()}
 
+    def encode_to_keep(
+        self, paths: Sequence[Path], raw: Mapping[Path, Column], origin: Origin
+    ) -> dict[Path, Column]:
+        """Like `encode`, but sparse rows become dense only when they are taken."""
+        admitted = self.admit(paths, raw, origin)
+        return {path: self._deferred(path, columns) for path, columns in admitted.items()}
+
+    def _deferred(self, path: Path, columns: list[Column]) -> Column:
+        field = self.fields[path]
+        if any(column.sparse for column in columns):
+            part = partial(self._cast_values, path, columns), range(len(columns[0]))
+            rows = Deferred([part], (len(columns[0]), *field.fixed_shape), field.numpy_dtype)
+            if rows.size * rows.dtype.itemsize >= _SMALLEST_DEFERRED:
+                return Column(rows)
+        return self.cast(path, columns)
+
+    def _cast_values(self, path: Path, columns: list[Column], rows: Array) -> Any:
+        if len(columns) == 1:
+            return self.cast(path, columns, rows).values
+        ascending, back = np.unique(rows, return_inverse=True)  # Sorted once, not per column.
+        return self.cast(path, columns, ascending).take(back).values
+
     def admit(
         self, paths: Sequence[Path], raw: Mapping[Path, Column], origin: Origin
     ) -> dict[Path, list[Column]]:
@@ -89,7 +118,7 @@ class Encoder:
         field = self.fields[path]
         if self.bindings[path].matrix and not field.n_classes:
             return values.stack(columns, rows, field.numpy_dtype, _per_column(field.fills, columns))
-        column = columns[0] if rows is ALL else columns[0].take(rows)
+        column = columns[0] if rows is ALL and not columns[0].sparse else columns[0].take(rows)
         if not field.n_classes:
             return values.cast(column, field.numpy_dtype, field.fills[0])
         try:
@@ -112,7 +141,8 @@ class Encoder:
                 f"of shape {field.shape}."
             )
         columns, already = [], len(faults)
-        fills, exacts = _per_column(field.fills, named), _per_column(field.exact, named)
+        fills = _per_column(field.fills, named)
+        exacts = _per_column(field.exact, named) if matrix else [field.exact]
         for (address, column), fill, exact in zip(named, fills, exacts, strict=True):
             try:
                 if field.n_classes and labels.is_one_hot(column, field):
@@ -134,7 +164,7 @@ class Encoder:
 
 
 def _faults(
-    field: Field, address: Path, column: Column, fill: object, exact: bool, origin: Origin
+    field: Field, address: Path, column: Column, fill: object, exact: values.Exact, origin: Origin
 ) -> Iterator[Fault]:
     small = column.values.size * 8 <= _SLICE_BYTES and not column.sparse
     for rows in [ALL] if small else slices(len(column), column.row_bytes):
@@ -143,11 +173,17 @@ def _faults(
             if field.n_classes:
                 labels.to_ids(part, field)
             else:
-                values.check(part, field.numpy_dtype, fill, exact, _MEND_GAPS[field.path[0]])
-            if field.path[0] == "weight" and not part.sparse:
-                refuse(part, np.isinf(part.values), "an infinite value", "Give it a finite weight.")
+                mend = _MEND[field.path[0]]
+                values.check(part, field.numpy_dtype, fill, exact, mend, _infinities(field, fill))
         except Refusal as refusal:
             yield _located(refusal, address, origin, rows.start)
+
+
+def _infinities(field: Field, fill: object) -> tuple[float, ...]:
+    """Those that the options let through."""
+    if field.path[0] == "x" and fill != fill:
+        return -np.inf, np.inf
+    return (field.ignore,) if field.ignore in (-np.inf, np.inf) else ()
 
 
 def _uneven_weights(admitted: Mapping[Path, list[Column]], origin: Origin) -> Iterator[Fault]:
@@ -166,11 +202,16 @@ def _uneven_weights(admitted: Mapping[Path, list[Column]], origin: Origin) -> It
                 yield _located(refusal, ("weight",), origin, 0)
 
 
-_MEND_GAPS: dict[str | int, str] = {
-    "x": "Pass fill= with a value of the column's kind (a dict gives one per column; np.nan lets "
-    "NaN through where the dtype is a float), or drop those rows.",
-    "y": labels.MEND_GAPS,
-    "weight": "Give those rows a weight; 0 leaves them out of the loss.",
+_MEND: dict[str | int, values.Mend] = {
+    "x": values.Mend(
+        "Pass fill= with a value of the column's kind (a dict gives one per column; np.nan lets "
+        "NaN through where the dtype is a float), or drop those rows.",
+        "Clip it, turn it into NaN for fill= to replace, or pass fill=np.nan to let it through.",
+    ),
+    "y": values.Mend(labels.MEND_GAPS, "Drop those rows, or pass it as ignore_label."),
+    "weight": values.Mend(
+        "Give those rows a weight; 0 leaves them out of the loss.", "Give it a finite weight."
+    ),
 }
 
 

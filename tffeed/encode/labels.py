@@ -22,10 +22,9 @@ def is_one_hot(column: Column, field: Field) -> bool:
 
 
 def to_ids(column: Column, field: Field) -> Column:
+    column = column.dense()
     if not field.shape and column.values.ndim == 2:
         return Column(_from_one_hot(column, field))
-    if column.sparse:
-        column = Column(column.values.toarray())
     values, count = column.values, field.n_classes or 0
     numbered = field.classes is None
     plain = numbered and values.dtype.kind in "iu" and column.missing is None
@@ -94,8 +93,6 @@ def _find(column: Column, texts: Any) -> Array:
 
 
 def _from_one_hot(column: Column, field: Field) -> Array:
-    if column.sparse:
-        column = Column(column.values.toarray())
     values, gaps = column.values, column.gaps()
     if field.ignore == field.ignore:
         refuse(column, gaps, "a missing label", MEND_GAPS)

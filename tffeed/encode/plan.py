@@ -10,8 +10,10 @@ from tffeed.encode.binding import Binding, Bindings, bind, rebind
 from tffeed.encode.classes import learn_classes
 from tffeed.encode.dtypes import (
     FLOAT32,
+    INT64,
     TEXT,
     Dtype,
+    as_dtype,
     default_dtype,
     is_float,
     matrix_dtype,
@@ -29,6 +31,9 @@ from tffeed.sources.base import SAMPLE_ROWS, Source
 from tffeed.sources.cells import cell_kind, from_cells, is_null
 from tffeed.sources.column import Column
 from tffeed.structure import Path, describe, of_role
+
+# What other libraries take in place of a value.
+_METHODS = {"mean", "median", "mode", "most_frequent", "ffill", "bfill", "interpolate"}
 
 
 def plan(source: Source, options: Options, schema: Schema | None) -> Encoder:
@@ -66,9 +71,13 @@ class _Leaf(NamedTuple):
     columns: list[Column]
     asked: list[Dtype | None]
 
-    def may_be_ids(self) -> tuple[bool, ...]:
-        pairs = zip(self.asked, self.columns, strict=True)
-        return tuple(asked is None and may_be_ids(column) for asked, column in pairs)
+    def may_be_ids(self, field: Field) -> tuple[bool, ...]:
+        shape = () if self.binding.matrix else field.shape
+        return tuple(
+            flag
+            for asked, column in zip(self.asked, self.columns, strict=True)
+            for flag in (may_be_ids(column, shape) if asked is None else (False,))
+        )
 
     def widened(self, field: Field, fill: Any) -> Field:
         """As float32, if a column of ints or bools is to hold a fill such as NaN or 0.5."""
@@ -120,8 +129,11 @@ class _Planner:
             field = self._as_given(leaf, as_float=True)
         else:
             field = self._input(leaf) if path[0] == "x" else self._label(leaf)
-        padded = field.ragged and not field.n_classes
-        return replace(field, pad=self._pad(field, keys[0])) if padded else field
+        if not field.ragged:
+            return field
+        if field.n_classes:
+            return replace(field, label_pad=self._label_pad(field, keys[0]))
+        return replace(field, pad=self._pad(field, keys[0]))
 
     def _as_given(self, leaf: _Leaf, as_float: bool = False) -> Field:
         """The leaf's kind, dtype and shape, before the options of its role."""
@@ -140,7 +152,7 @@ class _Planner:
         if self.fill.by_key or self.sample[leaf.binding.addresses[0]].missing is not None:
             field = leaf.widened(field, self.fill.get(leaf.keys[0]))
         fills = tuple(_fill(self.fill, own, field) for own in leaf.keys)
-        return replace(field, fills=fills, exact=leaf.may_be_ids())
+        return replace(field, fills=fills, exact=leaf.may_be_ids(field))
 
     def _label(self, leaf: _Leaf) -> Field:
         (addresses, matrix), keys = leaf.binding, leaf.keys[0]
@@ -148,18 +160,29 @@ class _Planner:
             self._refuse_options_by_column(leaf)
         classes, n_classes = self.classes.get(keys), self.n_classes.get(keys)
         ignore = plain_scalar(self.ignore.get(keys))
+        if cell_kind(ignore) in ("list", "other"):
+            raise TypeError(f"ignore_label takes one value, not {ignore!r}. Merge those labels.")
         field = self._as_given(leaf, as_float=n_classes in (0, 1))
         origin = addresses[0] if addresses[0][0] == "x" else None
         field = replace(field, origin=origin, ignore=ignore)
         if classes is not None or (n_classes or 0) > 1:
             sample = [self.sample[at] for at in addresses]
             field = replace(field, label_dtype=None if leaf.asked[0] is None else field.dtype)
-            return learn_classes(field, n_classes, classes, sample, self.source, addresses[0])
+            field = learn_classes(field, n_classes, classes, sample, self.source, addresses[0])
+            shared = not self.ignore.by_key and len(of_role(self.bindings, "y")) > 1
+            if ignore is not None and field.ignore is None and not shared:
+                raise ValueError(
+                    f"ignore_label={ignore!r} can match no label of {describe(leaf.path)}, which "
+                    f"holds {HOLDS[field.kind]}. Pass the label as it is in the data."
+                )
+            return field
         if ignore is not None:
             field = _ignoring(leaf, field)
         # Labels are cast for regression on request, and a series of floats is a measurement.
-        whole = matrix or (field.kind == "number" and leaf.columns[0].values.dtype.kind in "iu")
-        return replace(field, exact=leaf.may_be_ids()) if whole and n_classes is None else field
+        series = not matrix and field.fixed_shape in ((), (1,))
+        if n_classes is not None or (series and leaf.columns[0].values.dtype.kind not in "iu"):
+            return field
+        return replace(field, exact=leaf.may_be_ids(field))
 
     def _refuse_options_by_column(self, leaf: _Leaf) -> None:
         for option in (self.n_classes, self.classes, self.ignore):
@@ -214,7 +237,29 @@ class _Planner:
                 f"pad_value={value!r} does not fit {describe(field.path)}, which is "
                 f"{'text' if field.kind == 'text' else field.dtype}. Pass another value or dtype."
             )
+        spoils_loss = isinstance(pad, float) and not math.isfinite(pad)
+        if spoils_loss and field.path[0] == "y" and repr(pad) != repr(field.ignore):
+            if self.pad.by_key:
+                raise ValueError(
+                    f"pad_value={value!r} for {describe(field.path)} would make the loss NaN, even "
+                    "at weight 0. Pass a finite value; the weights tell which labels are padding."
+                )
+            return 0
         return ("" if field.kind == "text" else 0) if pad is None else pad
+
+    def _label_pad(self, field: Field, keys: Path) -> int | None:
+        """Only a value named for class labels pads them: one meant for x may be no valid id."""
+        value = self.pad.get(keys) if self.pad.by_key else 0
+        if cell_kind(value) == "text":
+            value = field.classes.index(value) if field.classes and value in field.classes else 0
+        if (pad := fitted(value, "number", INT64)) is None or (
+            field.label_dtype and fitted(value, "number", as_dtype(field.label_dtype)) is None
+        ):
+            raise ValueError(
+                f"pad_value={value!r} does not fit the class ids of {describe(field.path)}, which "
+                f"are {field.label_dtype or INT64}. Pass another whole number or dtype."
+            )
+        return int(pad) or None
 
     def _refuse_non_numbers(self, matrices: list[Binding]) -> None:
         typical = {
@@ -267,7 +312,15 @@ def _ignoring(leaf: _Leaf, field: Field) -> Field:
 def _fill(option: Keyed, keys: Path, field: Field) -> Any:
     """One value fills the columns that it suits; a value named for a column must suit it."""
     value = option.get(keys)
+    is_word = option.by_key and field.kind == "text"
+    if callable(value) or (isinstance(value, str) and value.lower() in _METHODS and not is_word):
+        raise ValueError(
+            f"fill takes values, and {value!r} is a way to find one. Learn them from the training "
+            "rows, as in fill=train.median(numeric_only=True), or pass a dict by column."
+        )
     fill = fitted(value, field.kind, field.numpy_dtype)
+    if fill in (-math.inf, math.inf):
+        raise ValueError(f"fill={value!r} would make the loss NaN. Pass a finite value.")
     if fill is None and value is not None and option.by_key:
         holds = field.dtype if field.kind == "number" else HOLDS[field.kind]
         raise ValueError(f"fill={value!r} does not fit {keys[0]!r}, which holds {holds}.")

@@ -8,7 +8,7 @@ import numpy as np
 
 from tffeed.encode.dtypes import Dtype, is_float
 from tffeed.encode.faults import Refusal
-from tffeed.encode.values import check, nanoseconds
+from tffeed.encode.values import Mend, check, nanoseconds
 from tffeed.sources.cells import cell_kind, from_cells, is_null
 from tffeed.sources.column import TIMES
 
@@ -37,7 +37,7 @@ def fitted(value: Any, kind: str, dtype: Dtype) -> Any:
     if is_null(value):
         return value if is_float(dtype) else None
     try:
-        check(from_cells([value]), dtype, None, False, "")
+        check(from_cells([value]), dtype, None, False, Mend(), (-math.inf, math.inf))
     except Refusal:
         return None
     return float(value) if is_float(dtype) else int(value)

@@ -24,10 +24,11 @@ class Field:
         shape: The encoded shape of one row. A first axis of None varies from row to row.
         columns: The frame columns that are stacked into this matrix.
         fills: Per column, what replaces missing values; None refuses them.
-        exact: Per column, whether whole numbers must survive the cast to a float.
+        exact: Per column, of a frame or an array, whether whole numbers must survive the cast.
         origin: The column of x that `target` took this label from.
         classes: The class values, unless they are 0..n_classes-1.
         label_dtype: What `dtype` asked for as the dtype of finished class labels.
+        label_pad: The finished class id of padding, unless it is 0.
     """
 
     path: Path
@@ -43,6 +44,7 @@ class Field:
     classes: tuple[Any, ...] | None = None
     ignore: Any = None
     label_dtype: str | None = None
+    label_pad: int | None = None
 
     @lazy
     def numpy_dtype(self) -> np.dtype[Any]:
@@ -82,7 +84,11 @@ class Schema:
 
     def to_json(self) -> dict[str, Any]:
         described = [
-            {item.name: _to_json(getattr(field, item.name)) for item in fields(Field)}
+            {
+                item.name: _to_json(getattr(field, item.name))
+                for item in fields(Field)
+                if item.name != "label_pad" or field.label_pad  # 0.1.0 cannot read that key.
+            }
             for field in self.fields
         ]
         return {"version": VERSION, "one_hot": self.one_hot, "fields": described}

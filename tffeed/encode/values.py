@@ -1,7 +1,7 @@
 """Check and cast numbers, text and times. A cast never changes a value unless it was asked to."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -15,27 +15,61 @@ from tffeed.structure import Array
 _TILE_BYTES = 256 << 10  # Transposing more than this at once falls out of the CPU's cache.
 
 
-def check(column: Column, dtype: Dtype, fill: Any, exact: bool, mend_gaps: str) -> None:
-    """Refuse gaps that `fill` does not cover, and values that `dtype` cannot hold."""
+# Whether whole numbers must survive the cast: for all values, or along a row's last axis.
+Exact = bool | tuple[bool, ...]
+
+
+class Mend(NamedTuple):
+    """What an error advises."""
+
+    gap: str = ""
+    infinity: str = ""
+
+
+def check(
+    column: Column,
+    dtype: Dtype,
+    fill: Any,
+    exact: Exact,
+    mend: Mend,
+    infinities: Collection[float] = (),
+) -> None:
+    """Refuse gaps that `fill` does not cover, other infinities, and what `dtype` cannot hold."""
+    places = column.values.indices if column.sparse else None
     if column.sparse:
         column = Column(column.values.data, offsets=column.values.indptr)
     values = column.values
     if not values.size:
         return
-    # One reduction finds NaN and NaT, and is all that clean data of the right dtype costs.
-    top = values.max() if values.dtype.kind not in "iub" else 0
-    if column.missing is not None or top != top:
+    narrows = column.kind == "number" and not np.can_cast(values.dtype, dtype)
+    bounds = _bounds(values) if narrows and values.dtype.kind == "f" else None
+    if column.missing is not None or not _surely_finite(np.array(bounds) if bounds else values):
         gaps = column.gaps()
         if fill is None:
-            refuse(column, gaps, "a missing value", mend_gaps)
-        values = values.copy()
+            refuse(column, gaps, "a missing value", mend.gap)
+        values, bounds = values.copy(), None
         values[gaps] = np.zeros((), values.dtype)
         column = Column(values, offsets=column.offsets)
+        if column.kind == "number" and (wrong := np.isinf(values)).any():
+            for allowed in infinities:
+                wrong &= values != allowed
+            refuse(column, wrong, "an infinite value", mend.infinity)
     if column.kind in TIMES:
         _check_times(column)
         column = Column(nanoseconds(values), offsets=column.offsets)
     if dtype.kind != "O":
-        _check_numbers(column, dtype, exact)
+        _check_numbers(column, dtype, exact, bounds, places)
+
+
+def _bounds(values: Array) -> tuple[Any, Any]:
+    return values.min().item(), values.max().item()
+
+
+def _surely_finite(values: Array) -> bool:
+    """This is all that clean data of the right dtype costs."""
+    if values.dtype == np.float32 and values.flags.c_contiguous:
+        return bool(np.isfinite(np.vdot(values, values)))  # One read, with no array of flags.
+    return values.dtype.kind in "iub" or bool(np.isfinite(values).all())
 
 
 def _check_times(column: Column) -> None:
@@ -68,16 +102,19 @@ def nanoseconds(times: Array) -> Array:
     )
 
 
-def _check_numbers(column: Column, dtype: Dtype, exact: bool) -> None:
+def _check_numbers(
+    column: Column, dtype: Dtype, exact: Exact, bounds: tuple[Any, Any] | None, places: Array | None
+) -> None:
+    """`places` holds the column of each value of a sparse matrix."""
     values, source = column.values, column.values.dtype
-    widens = np.can_cast(source, dtype) and not (exact and source.kind in "iu")
+    widens = np.can_cast(source, dtype) and not (source.kind in "iu" and _any(exact))
     if widens or source.kind == "b":
         return
     if source.kind == "c":
         if dtype.kind != "c":
             refuse(column, values.imag != 0, "a complex number", "Pass a complex dtype.")
         values = values.real if dtype.kind != "c" else abs(values)
-    low, high = values.min().item(), values.max().item()
+    low, high = bounds or _bounds(values)
     overflow = f"a value that {dtype} cannot hold", "Pass a wider dtype."
     if dtype.kind in "iub":
         least, most = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
@@ -92,14 +129,25 @@ def _check_numbers(column: Column, dtype: Dtype, exact: bool) -> None:
     last_exact = 256 if dtype.name == "bfloat16" else 2 ** (limits.nmant + 1)
     if max(-low, high) > float(limits.max):
         refuse(column, np.isfinite(values) & (abs(values) > limits.max), *overflow)
-    if exact and max(-low, high) > last_exact and (values == np.rint(values)).all():
+    if max(-low, high) > last_exact and _any(exact):
+        fractions = values != np.rint(values)
+        if places is not None:
+            ids = ~np.isin(places, places[fractions])
+        elif values.ndim > 1 and isinstance(exact, tuple) and len(exact) in (1, values.shape[-1]):
+            ids = np.array(exact) & ~fractions.reshape(-1, values.shape[-1]).any(axis=0)
+        else:
+            ids = np.array(not fractions.any())
         with np.errstate(invalid="ignore"):
-            rounded = values.astype(dtype).astype(source) != values
+            rounded = ids & (values.astype(dtype).astype(source) != values)
         fix = (
-            'Pass dtype="float32" to allow it. To keep ids whole, pass by_column=True for a frame, '
-            'and dtype="int64" for the column.'
+            'Pass dtype="float32" to allow it. To keep ids whole, give them a key of their own '
+            '(by_column=True for a frame), with dtype="int64".'
         )
         refuse(column, rounded, f"a whole number that {dtype} would round", fix)
+
+
+def _any(exact: Exact) -> bool:
+    return any(exact) if isinstance(exact, tuple) else exact
 
 
 def cast(column: Column, dtype: Dtype, fill: Any) -> Column:

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from tffeed.machine import empty
+from tffeed.sources.deferred import Deferred
 from tffeed.structure import Array
 
 Positions = Array | slice
@@ -20,8 +21,8 @@ class Column:
     """The rows of one leaf or one frame column.
 
     Attributes:
-        values: An array or CSR matrix of numbers or times. With `words`, codes into them.
-            Cells that fit no common type stay as objects, for encode to report.
+        values: An array, CSR matrix or `Deferred` of numbers or times. With `words`, codes into
+            them. Cells that fit no common type stay as objects, for encode to report.
         missing: True where a value is absent. NaN and NaT need no entry here.
         words: The text that `values` points into.
         offsets: If set, row i is `values[offsets[i]:offsets[i + 1]]`.
@@ -64,7 +65,8 @@ class Column:
         """True for each value that is missing in any way."""
         if self.values.dtype.kind in "iubO":
             return np.zeros(self.values.shape, bool) if self.missing is None else self.missing
-        undefined: Array = self.values != self.values
+        values = self.dense().values
+        undefined: Array = values != values
         return undefined if self.missing is None else undefined | self.missing
 
     def take(self, rows: Positions) -> "Column":
@@ -81,6 +83,15 @@ class Column:
                 rows, offsets = ranges(starts, lengths), offsets_of(lengths)
         missing = None if self.missing is None else self.missing[rows]
         return Column(_take(self.values, rows), missing, self.words, offsets, self.categories)
+
+    def after(self, count: int) -> "Column":
+        """All but the first rows. Deferred ones stay so."""
+        if isinstance(self.values, Deferred):
+            return Column(self.values.after(count))
+        return self.take(slice(count, len(self)))
+
+    def dense(self) -> "Column":
+        return Column(self.values.toarray()) if self.sparse else self
 
     def copy(self) -> "Column":
         """With values of its own, in rows."""
@@ -200,11 +211,13 @@ def decoded(codes: Array, dictionary: Column, categories: list[Any]) -> Column:
 
 
 def concat(columns: Sequence[Column]) -> Column:
-    """Join encoded columns of one field: they are dense and have nothing missing."""
+    """Join encoded columns of one field: they are dense or deferred, and have nothing missing."""
     first = columns[0]
     if len(columns) == 1:
         return first
     words, parts = first.words, [column.values for column in columns]
+    if any(isinstance(part, Deferred) for part in parts):
+        return Column(Deferred.joined(parts))
     if any(column.words is not words for column in columns):
         columns = [column.compact() for column in columns]
         starts = offsets_of([len(column.words) for column in columns])

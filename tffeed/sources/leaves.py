@@ -165,6 +165,8 @@ def to_column(leaf: Any) -> Column:
     if isinstance(leaf, pa.Array | pa.ChunkedArray):
         of_pandas = getattr(leaf.type, "extension_name", "").startswith("pandas.")
         return to_column(leaf.to_pandas()) if of_pandas else from_arrow(leaf)
+    if is_a(leaf, "polars", "Series") and leaf.dtype.is_object():
+        return from_cells(leaf.to_list())  # Arrow would get the objects' addresses.
     if hasattr(leaf, "__arrow_c_stream__"):
         return from_arrow(pa.chunked_array(leaf))
     if is_sparse(leaf):

@@ -12,6 +12,7 @@ from tffeed.sources.text import from_text
 
 
 def from_array(leaf: Any) -> Column:
+    leaf = np.asanyarray(leaf)  # A netCDF variable converts to a masked array.
     array = np.asarray(leaf)
     if array.dtype.kind in "OUT":
         column = from_cells(array.ravel().tolist())

@@ -1,6 +1,7 @@
 """Columns from pandas series of every back end."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,9 @@ import pyarrow as pa
 from tffeed.errors import DataError
 from tffeed.sources.arrow import from_arrow
 from tffeed.sources.column import Column, decoded
+from tffeed.sources.deferred import Deferred
 from tffeed.sources.numpy import from_array
-from tffeed.structure import Path, describe
+from tffeed.structure import Array, Path, describe
 
 
 def from_pandas(leaf: Any) -> Column:
@@ -24,6 +26,13 @@ def from_pandas(leaf: Any) -> Column:
         if isinstance(categories, pd.IntervalIndex):  # The bins of pd.cut.
             categories = categories.astype(str)
         return decoded(array.codes, from_pandas(categories), categories.tolist())
+    if isinstance(dtype, pd.SparseDtype) and array.npoints < len(array):
+        rest = np.asarray(pd.arrays.SparseArray([dtype.fill_value], dtype=dtype))
+        if rest.dtype.kind in "biuf":
+            at = array.sp_index.to_int_index().indices.astype(np.int64)
+            values = np.append(array.sp_values, rest)
+            part = partial(_sparse_rows, at, values), range(len(array))
+            return Column(Deferred([part], array.shape, values.dtype))
     if isinstance(dtype, pd.PeriodDtype):
         return from_pandas(array.to_timestamp())
     if isinstance(dtype, pd.DatetimeTZDtype):
@@ -34,6 +43,20 @@ def from_pandas(leaf: Any) -> Column:
         return from_arrow(pa.array(array))
     except UnicodeEncodeError:  # As objects, the cell at fault gets named.
         return from_array(leaf)
+
+
+def _sparse_rows(at: Array, values: Array, rows: Array) -> Array:
+    """`values` has one for each position in `at`, and last the one for all other rows."""
+    if not (rows[:-1] < rows[1:]).all():
+        distinct, back = np.unique(rows, return_inverse=True)
+        return _sparse_rows(at, values, distinct).take(back)
+    out = np.full(len(rows), values[-1])
+    if len(rows):  # Each stored value is looked up, as there are few.
+        stored = slice(*at.searchsorted((rows[0], rows[-1] + 1)))
+        found = rows.searchsorted(at[stored])
+        taken = rows[found] == at[stored]
+        out[found[taken]] = values[stored][taken]
+    return out
 
 
 def check_indexes(leaves: Mapping[Path, Any], first_row: int) -> None:

@@ -1,21 +1,25 @@
 """Encoded rows on disk: a JSON manifest, and a folder of .npy files. docs/cache.md has the format.
 
 The files are written into a new folder, and the manifest that names it is swapped in last. So a
-reader sees the old cache or the new one, never a mixture.
+reader sees the old cache or the new one, never a mixture. Writers take turns.
 """
 
 import json
 import os
 import re
 import shutil
+import tempfile
 import uuid
+import warnings
+import weakref
 from collections.abc import Iterable, Mapping
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from pathlib import Path as FilePath
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from filelock import FileLock
 
 from tffeed.encode.encoder import Rows
 from tffeed.encode.schema import Field, Schema
@@ -26,14 +30,57 @@ from tffeed.tables.base import EncodedTable
 
 FORMAT, VERSION, MANIFEST = "tffeed-cache", 1, "manifest.json"
 
+_LOCK = ".tffeed-lock"
+_MOST_PENDING = 64 << 10
 _DATA_FOLDER = re.compile(r"data-[0-9a-f]{32}")
 _INT64, _BYTE = np.dtype(np.int64), np.dtype(np.uint8)
+
+
+def create(
+    path: str | os.PathLike[str] | None,
+    overwrite: bool,
+    schema: Schema,
+    blocks: Iterable[Rows],
+    spacing: Spacing,
+) -> EncodedTable:
+    """Write a cache and open it. Without a path, its files go when the table does."""
+    folder = FilePath(tempfile.mkdtemp(prefix="tffeed-") if path is None else path).absolute()
+    is_new = path is None or not folder.exists()
+    check_destination(folder, overwrite=True)  # Not even a lock goes into another's folder.
+    try:
+        with FileLock(folder / _LOCK):
+            try:
+                check_destination(folder, overwrite)
+                write(folder, schema, blocks, spacing)
+                table = read(folder)
+            finally:
+                with suppress(OSError):  # Whoever waits for this file notices, and makes another.
+                    (folder / _LOCK).unlink()
+    except BaseException:
+        if path is None:
+            shutil.rmtree(folder, ignore_errors=True)
+        elif is_new:
+            with suppress(OSError):
+                folder.rmdir()
+        raise
+    if path is None:
+        weakref.finalize(table, _remove, folder, vars(table), os.getpid())
+    return table
+
+
+def _remove(folder: FilePath, maps: dict[str, Any], owner: int) -> None:
+    if os.getpid() == owner:  # A forked child must not take its parent's files.
+        maps.clear()  # Windows deletes no file that is mapped.
+        shutil.rmtree(folder, ignore_errors=True)
+        if folder.exists():
+            warnings.warn(f"The temporary cache {folder} could not be removed.", stacklevel=1)
 
 
 def check_destination(folder: FilePath, overwrite: bool) -> None:
     if not folder.exists():
         return
     names = [entry.name for entry in folder.iterdir()] if folder.is_dir() else [folder.name]
+    names = [name for name in names if name != _LOCK]
     foreign = [name for name in names if not _DATA_FOLDER.fullmatch(name)]
     # A damaged manifest is still known by the data folder beside it.
     if foreign and (foreign != [MANIFEST] or not (names[1:] or _manifest(folder))):
@@ -48,7 +95,6 @@ def check_destination(folder: FilePath, overwrite: bool) -> None:
 
 
 def write(folder: FilePath, schema: Schema, blocks: Iterable[Rows], spacing: Spacing) -> None:
-    is_new = not folder.exists()
     data = folder / f"data-{uuid.uuid4().hex}"
     data.mkdir(parents=True)
     stale = [old for old in folder.iterdir() if _DATA_FOLDER.fullmatch(old.name) and old != data]
@@ -61,9 +107,6 @@ def write(folder: FilePath, schema: Schema, blocks: Iterable[Rows], spacing: Spa
             _sync(file)
     except BaseException:
         shutil.rmtree(data, ignore_errors=True)
-        if is_new:
-            with suppress(OSError):
-                folder.rmdir()
         raise
     (data / MANIFEST).replace(folder / MANIFEST)
     for old in stale:
@@ -71,58 +114,71 @@ def write(folder: FilePath, schema: Schema, blocks: Iterable[Rows], spacing: Spa
 
 
 class _GrowingArray:
-    """A .npy file that is appended to. NumPy leaves room in the header for the final length."""
+    """A .npy file that is appended to. NumPy leaves room in the header for the final length.
 
-    def __init__(self, file: BinaryIO, first: Array) -> None:
-        self._file, self._dtype, self._shape, self.length = file, first.dtype, first.shape[1:], 0
-        self.write_header()
+    It is open only while it is written: a wide frame has more files than a process may open.
+    """
+
+    def __init__(self, path: FilePath, first: Array) -> None:
+        self._path, self._dtype, self._shape, self.length = path, first.dtype, first.shape[1:], 0
+        self._pending = bytearray()
+        with path.open("wb") as file:
+            self._write_header(file)
 
     def append(self, values: Array) -> None:
-        self._file.write(np.ascontiguousarray(values, self._dtype).reshape(-1).view(_BYTE).data)
+        data = np.ascontiguousarray(values, self._dtype).reshape(-1).view(_BYTE).data
         self.length += len(values)
+        if len(self._pending) + len(data) < _MOST_PENDING:
+            self._pending += data
+            return
+        with self._path.open("ab") as file:
+            file.writelines([self._pending, data])
+        self._pending.clear()
 
-    def write_header(self) -> None:
-        self._file.seek(0)
+    def finish(self) -> None:
+        with self._path.open("r+b") as file:
+            self._write_header(file)
+            file.seek(0, os.SEEK_END)
+            file.write(self._pending)
+            _sync(file)
+
+    def _write_header(self, file: Any) -> None:
         descr = np.lib.format.dtype_to_descr(self._dtype)
         header = {"descr": descr, "fortran_order": False, "shape": (self.length, *self._shape)}
-        np.lib.format.write_array_header_1_0(self._file, header)
+        np.lib.format.write_array_header_1_0(file, header)
 
 
 def _write_rows(data: FilePath, schema: Schema, blocks: Iterable[Rows]) -> tuple[int, list[int]]:
     numbers = {field.path: number for number, field in enumerate(schema.fields)}
     arrays: dict[str, _GrowingArray] = {}
     ends: dict[str, int] = {}
-    with ExitStack() as stack:
-        files = []
 
-        def append(name: str, values: Array) -> None:
-            if name not in arrays:
-                files.append(stack.enter_context((data / f"{name}.npy").open("wb")))
-                arrays[name] = _GrowingArray(files[-1], values)
-            arrays[name].append(values)
+    def append(name: str, values: Array) -> None:
+        if name not in arrays:
+            arrays[name] = _GrowingArray(data / f"{name}.npy", values)
+        arrays[name].append(values)
 
-        def append_offsets(name: str, offsets: Array) -> None:
-            append(name, offsets[name in ends :].astype(_INT64) + ends.get(name, 0))
-            ends[name] = ends.get(name, 0) + int(offsets[-1])
+    def append_offsets(name: str, offsets: Array) -> None:
+        append(name, offsets[name in ends :].astype(_INT64) + ends.get(name, 0))
+        ends[name] = ends.get(name, 0) + int(offsets[-1])
 
-        for rows in blocks:
-            append("index", rows.positions.astype(_INT64))
-            stored = [numbers[path] for path in rows.columns]
-            for number, column in zip(stored, rows.columns.values(), strict=True):
-                values = column.values
-                if column.words is not None:
-                    column = column.compact()
-                    text, offsets = word_buffers(column.words)
-                    known = arrays[f"{number}-words"].length - 1 if f"{number}-words" in ends else 0
-                    values = column.values.astype(_INT64) + known
-                    append(f"{number}-text", text)
-                    append_offsets(f"{number}-words", offsets)
-                append(f"{number}-values", values)
-                if column.offsets is not None:
-                    append_offsets(f"{number}-offsets", column.offsets)
-        for array, file in zip(arrays.values(), files, strict=True):
-            array.write_header()
-            _sync(file)
+    for rows in blocks:
+        append("index", rows.positions.astype(_INT64))
+        stored = [numbers[path] for path in rows.columns]
+        for number, column in zip(stored, rows.columns.values(), strict=True):
+            values = column.values
+            if column.words is not None:
+                column = column.compact()
+                text, offsets = word_buffers(column.words)
+                known = arrays[f"{number}-words"].length - 1 if f"{number}-words" in ends else 0
+                values = column.values.astype(_INT64) + known
+                append(f"{number}-text", text)
+                append_offsets(f"{number}-words", offsets)
+            append(f"{number}-values", values)
+            if column.offsets is not None:
+                append_offsets(f"{number}-offsets", column.offsets)
+    for array in arrays.values():
+        array.finish()
     return arrays["index"].length, stored
 
 
@@ -134,12 +190,15 @@ def _sync(file: Any) -> None:
 def read(folder: FilePath) -> EncodedTable:
     if not (folder / MANIFEST).is_file():
         raise FileNotFoundError(f"There is no cache in {folder}. Make one with feeder.cache(path).")
+    manifest = _manifest(folder)
     try:
-        if (manifest := _manifest(folder)) is None:
+        if manifest is None:
             raise ValueError(f"{MANIFEST} is not a tffeed manifest")
         if manifest["version"] <= VERSION:
             return _open(folder, manifest)
     except (ValueError, KeyError, TypeError, IndexError, EOFError, FileNotFoundError) as error:
+        if _manifest(folder) != manifest:  # It was overwritten while it was being opened.
+            return read(folder)
         raise DataError(
             f"The cache in {folder} is damaged: {error}. Make it anew with "
             "feeder.cache(path, overwrite=True)."
@@ -192,7 +251,7 @@ def _column(data: FilePath, number: int, field: Field, n_rows: int) -> Column:
 
 def _map(file: FilePath, dtype: np.dtype[Any], shape: tuple[int, ...] | None) -> Array:
     try:
-        array = np.asarray(np.load(file, mmap_mode="r", allow_pickle=False))
+        array = np.load(file, mmap_mode="r", allow_pickle=False)
     except (ValueError, EOFError) as error:
         raise ValueError(f"{file.name} is truncated or no .npy file ({error})") from error
     if array.dtype.str != dtype.str.replace("<V", "|V") or array.shape != (shape or (array.size,)):
@@ -200,4 +259,6 @@ def _map(file: FilePath, dtype: np.dtype[Any], shape: tuple[int, ...] | None) ->
             f"{file.name} holds {array.dtype} of shape {array.shape}, but {MANIFEST} says "
             f"{dtype} of shape {shape}"
         )
-    return array.view(dtype)  # .npy has no name for bfloat16.
+    with pa.memory_map(str(file)) as mapped:  # Unlike NumPy's map, this keeps no file open.
+        buffer = mapped.read_buffer()
+    return np.frombuffer(buffer, dtype, array.size, array.offset).reshape(array.shape)
