@@ -69,5 +69,8 @@ def may_be_ids(column: Column, shape: Shape = ()) -> tuple[bool, ...]:
     if dtype.kind != "f" or (width > 1 and (dtype.itemsize <= 4 or column.sparse)):
         return (dtype.kind != "f" or dtype.itemsize > 4,)  # A sample misses most sparse columns.
     head = column.take(slice(0, min(SAMPLE_ROWS, 1 + _SAMPLE_BYTES // column.row_bytes)))
-    whole = (head.gaps() | (head.values == np.rint(head.values))).reshape(-1, width).all(axis=0)
+    whole = head.gaps() | (head.values == np.rint(head.values))
+    if whole.size % width:  # Rows of other shapes, which will be refused.
+        return (False,)
+    whole = whole.reshape(-1, width).all(axis=0)
     return tuple(whole.tolist() if whole.any() != whole.all() else whole[:1].tolist())
