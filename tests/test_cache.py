@@ -1,6 +1,8 @@
 import gc
 import json
 import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -76,6 +78,67 @@ def test_overwriting(tmp_path):
     assert flat(load(tmp_path).batches("eval")) == [3]
     assert_same(old.to_numpy().x, X)
     assert len(list(tmp_path.iterdir())) == 2
+
+
+@pytest.mark.parametrize("overwrite", [False, True])
+def test_writers_take_turns(tmp_path, overwrite):
+    start = threading.Barrier(4)
+
+    def write(value):
+        feeder = DataFeeder(np.full(100_000, value))
+        start.wait()
+        try:
+            assert set(feeder.cache(tmp_path / "c", overwrite=overwrite).to_numpy().x.flat) == {
+                value
+            }
+        except FileExistsError as error:
+            assert "holds a cache already" in str(error)
+            return None
+        return value
+
+    with ThreadPoolExecutor(4) as pool:
+        winners = set(pool.map(write, range(4))) - {None}
+    assert len(winners) == (4 if overwrite else 1)
+    assert load(tmp_path / "c").to_numpy().x[0, 0] in winners
+    assert len(list((tmp_path / "c").iterdir())) == 2
+
+
+def test_a_reader_during_an_overwrite(tmp_path):
+    feeders = [DataFeeder({str(key): [value] for key in range(20)}) for value in range(10)]
+    feeders[0].cache(tmp_path)
+    with ThreadPoolExecutor(1) as pool:
+        writer = pool.submit(lambda: [each.cache(tmp_path, overwrite=True) for each in feeders])
+        while not writer.done():
+            assert len({x.item() for x in load(tmp_path).to_numpy().x.values()}) == 1
+        writer.result()
+
+
+def test_more_columns_than_a_process_may_open_files():
+    code = """
+        import resource, tffeed
+        x = {str(key): ["a", str(key)] for key in range(100)}
+        resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
+        cached = tffeed.DataFeeder(x).cache()
+        print(tffeed.load(cached.path).to_numpy().x["99"].tolist())
+    """
+    assert run_python(code).stdout.strip() == "[b'a', b'99']"
+
+
+def test_a_temporary_cache_is_unmapped_before_it_is_removed():
+    code = """
+        import gc, sys, psutil, tffeed
+        def report(event, arguments):
+            if event == "shutil.rmtree":
+                print(sum(str(arguments[0]) in m.path for m in psutil.Process().memory_maps()))
+        sys.addaudithook(report)
+        for keep in (False, True):
+            cached = tffeed.DataFeeder({"a": [1, 2], "b": ["u", "v"]}).cache()
+            batches = list(cached.batches("eval")), list(cached.subset([1]).batches("train"))
+            if not keep:
+                del cached
+                gc.collect()
+    """
+    assert run_python(code).stdout.split() == ["0", "0"]
 
 
 @pytest.mark.parametrize("name", ["notes.txt", "manifest.json"])

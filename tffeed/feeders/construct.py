@@ -1,9 +1,6 @@
 """Make a recipe: from a constructor's arguments, from a cache, or from another recipe."""
 
 import os
-import shutil
-import tempfile
-import weakref
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path as FilePath
@@ -119,17 +116,8 @@ def cached(recipe: Recipe, path: str | os.PathLike[str] | None, overwrite: bool)
     schema = replace(recipe.data.schema, fields=fields)
     spacing = None if recipe.data.is_stream else recipe.view.spacing
     spacing = "overlapping" if recipe.windowing else spacing
-    folder = FilePath(tempfile.mkdtemp(prefix="tffeed-") if path is None else path).absolute()
-    try:
-        cache.check_destination(folder, overwrite)
-        cache.write(folder, schema, recipe.scan(list(recipe.fields), "Caching"), spacing)
-        table = cache.read(folder)
-    except BaseException:
-        if path is None:
-            shutil.rmtree(folder, ignore_errors=True)
-        raise
-    if path is None:
-        weakref.finalize(table, _remove, folder, os.getpid())
+    blocks = recipe.scan(list(recipe.fields), "Caching")
+    table = cache.create(path, overwrite, schema, blocks, spacing)
     options = Options.parse(_handed_down(recipe) | {"x": table})
     return Recipe(Data(table, options), options, shard=recipe.shard)
 
@@ -152,11 +140,6 @@ def _for_loaders(given: Mapping[str, Any], learns: bool) -> Mapping[str, Any]:
             "chunked=True to cut them anew, or chunked=False if each is one row."
         )
     return given
-
-
-def _remove(folder: FilePath, owner: int) -> None:
-    if os.getpid() == owner:  # A forked child must not take its parent's files.
-        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _handed_down(recipe: Recipe) -> dict[str, Any]:

@@ -131,7 +131,7 @@ class Cursor:
                 f"Rows {self._received} to {start - 1} of this one-shot stream were lost when a "
                 "pass was interrupted. Make a new iterator and a new feeder."
             )
-        columns = self.encoder.encode(list(self.encoder.fields), raw, start)
+        columns = self.encoder.encode_to_keep(list(self.encoder.fields), raw, start)
         if not (start or all(_begin_alike(columns[at], own) for at, own in self._first.items())):
             raise DataError(
                 "The stream began with other rows this time, so shards or a resumed pass would "
@@ -163,7 +163,7 @@ class Cursor:
             self._unmixed, self._n_unmixed = [], 0
         while self._mixer and self._n_unmixed >= (1 if self.ended else self._buffer):
             rows, size = join(self._unmixed), min(self._buffer, self._n_unmixed)
-            self._unmixed = [rows.take(slice(size, rows.size))] if rows.size > size else []
+            self._unmixed = [rows.after(size)] if rows.size > size else []
             self._ready.append((rows, self._mixer(size, int(rows.positions[0]))))
             self._n_ready += size
             self._n_unmixed -= size

@@ -46,12 +46,12 @@ def create(
     """Write a cache and open it. Without a path, its files go when the table does."""
     folder = FilePath(tempfile.mkdtemp(prefix="tffeed-") if path is None else path).absolute()
     is_new = path is None or not folder.exists()
-    check_destination(folder, overwrite=True)  # Not even a lock goes into another's folder.
+    _check_destination(folder, overwrite=True)  # Not even a lock goes into another's folder.
     try:
         with FileLock(folder / _LOCK):
             try:
-                check_destination(folder, overwrite)
-                write(folder, schema, blocks, spacing)
+                _check_destination(folder, overwrite)
+                _write(folder, schema, blocks, spacing)
                 table = read(folder)
             finally:
                 with suppress(OSError):  # Whoever waits for this file notices, and makes another.
@@ -76,7 +76,7 @@ def _remove(folder: FilePath, maps: dict[str, Any], owner: int) -> None:
             warnings.warn(f"The temporary cache {folder} could not be removed.", stacklevel=1)
 
 
-def check_destination(folder: FilePath, overwrite: bool) -> None:
+def _check_destination(folder: FilePath, overwrite: bool) -> None:
     if not folder.exists():
         return
     names = [entry.name for entry in folder.iterdir()] if folder.is_dir() else [folder.name]
@@ -94,7 +94,7 @@ def check_destination(folder: FilePath, overwrite: bool) -> None:
         )
 
 
-def write(folder: FilePath, schema: Schema, blocks: Iterable[Rows], spacing: Spacing) -> None:
+def _write(folder: FilePath, schema: Schema, blocks: Iterable[Rows], spacing: Spacing) -> None:
     data = folder / f"data-{uuid.uuid4().hex}"
     data.mkdir(parents=True)
     stale = [old for old in folder.iterdir() if _DATA_FOLDER.fullmatch(old.name) and old != data]

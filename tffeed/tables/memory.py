@@ -55,7 +55,8 @@ class MemoryTable(Table):
         field, columns = self.fields[path], self._admitted[path]
         if field.kind == "text" or (field.n_classes and not field.shape):
             return True  # Only codes or ids are kept.
-        most = memory() // 8 if len(columns) >= _WIDE_FRAME else _MOST_PACKED_BYTES
+        wide = sum(not column.sparse for column in columns) >= _WIDE_FRAME
+        most = memory() // 8 if wide else _MOST_PACKED_BYTES
         size = len(columns) * columns[0].values.size * field.numpy_dtype.itemsize
         return _scattered(columns) and size <= most
 

@@ -113,6 +113,11 @@ class ChunkPacker(Packer):
 def _own_copy(leaf: Any) -> Any:
     if isinstance(leaf, list) or (isinstance(leaf, np.ndarray) and leaf.dtype == object):
         return to_column(leaf)
+    # Polars cannot pickle its columns of objects.
+    if is_a(leaf, "polars", "DataFrame") and any(dtype.is_object() for dtype in leaf.dtypes):
+        return type(leaf)(list(map(_own_copy, leaf)))
+    if is_a(leaf, "polars", "Series") and leaf.dtype.is_object():
+        return type(leaf)(leaf.name, copy.deepcopy(leaf.to_list()), leaf.dtype)
     shallow = is_a(leaf, "polars", "DataFrame", "Series")
     if is_a(leaf, "pandas", "DataFrame", "Series"):
         shallow = any(cell_kind(cell) == "list" for cell in leaf.iloc[:1].to_numpy(object).flat)
