@@ -207,3 +207,9 @@ def test_output_map_can_take_the_weights():
     assert_same(first(output_map=crop, **WEIGHED).weight, WEIGHTS[IDS][:, 2:])
     batch = first(y={"a": IDS, "b": IDS}, output_map={"a": lambda y, weight: (y, 2 * weight)})
     assert [batch.weight[key].max() for key in "ab"] == [2, 1]
+
+
+def test_an_estimator_does_not_drop_the_weights_that_a_layer_adds():
+    turn = layers.RandomRotation(0.1, fill_mode="constant")
+    with pytest.raises(ValueError, match="weight_column"):
+        DataFeeder(IMAGES, IDS, augment=turn).input_fn()

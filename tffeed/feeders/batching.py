@@ -3,7 +3,6 @@
 from collections import deque
 from collections.abc import Callable, Generator, Mapping
 from dataclasses import replace
-from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from tffeed.feeders.arrays import all_rows, numpy_batches
@@ -98,12 +97,15 @@ class Batching:
             feed, hooks = self._feed(
                 feeds, mode, passes, None, last_batch, weigh=weight_column is not None
             )
-            if weight_column is None and any(slot.path[0] == "weight" for slot in feed.slots):
+            return make_dataset(feed, hooks, arrange)
+
+        def arrange(x: Any, y: Any, weight: Any) -> Any:
+            if weight_column is None and weight is not None:  # A hook may be what adds them.
                 raise ValueError(
                     "These batches carry weights, which an Estimator takes as a feature. Pass "
                     'input_fn(weight_column="weight"), and the same name to the Estimator.'
                 )
-            return make_dataset(feed, hooks, partial(features_and_labels, weight_column))
+            return features_and_labels(weight_column, x, y, weight)
 
         def input_fn(mode: str, input_context: Any = None) -> Any:
             feeds = self._feeds
