@@ -31,7 +31,7 @@ def call_and_trace(
     """The new images, where their pixels came from, and what the layer made of the labels."""
     first = channels_first(layer)
     axis, sizes = 1 if first else 3, tf.gather(tf.shape(images), [0, 2, 3] if first else [0, 1, 2])
-    picture = _picture(sizes, axis)
+    picture = tf.transpose(_picture(sizes), [0, 3, 1, 2]) if first else _picture(sizes)
     picture.set_shape([_CHANNELS if at == axis else size for at, size in enumerate(images.shape)])
     if hasattr(layer, "num_ops"):  # RandAugment changes colours too, but not those of a mask.
         result = layer({"images": images, "segmentation_masks": picture}, training=training)
@@ -57,13 +57,14 @@ def channels_first(layer: Any) -> bool:
     return getattr(layer, "data_format", None) == "channels_first"
 
 
-def _picture(sizes: Tensor, channel_axis: int) -> Tensor:
+def _picture(sizes: Tensor) -> Tensor:
     """Channels of three cosines, three sines, one and zero, all scaled into the range 0 to 1."""
-    turns = [tf.cast(tf.range(sizes[axis]) / sizes[axis], tf.float32) for axis in range(3)]
-    angles = [2 * math.pi * turn for turn in turns]
-    angles = [angles[0][:, None, None], angles[1][:, None], angles[2]]
-    waves = [*map(tf.cos, angles), *map(tf.sin, angles), 1.0, 0.0]
-    return tf.stack([tf.broadcast_to((wave + 1) / 2, sizes) for wave in waves], channel_axis)
+    picture = (1 + tf.one_hot(6, _CHANNELS)) / 2
+    for axis in range(3):
+        angles = 2 * math.pi * tf.cast(tf.range(sizes[axis]) / sizes[axis], tf.float32)[:, None]
+        cosine, sine = tf.one_hot(axis, _CHANNELS), tf.one_hot(3 + axis, _CHANNELS)
+        picture = picture[..., None, :] + (tf.cos(angles) * cosine + tf.sin(angles) * sine) / 2
+    return picture
 
 
 def _read(picture: Tensor, sizes: Tensor) -> Origins:
