@@ -159,3 +159,13 @@ def test_padded_one_hot_labels_are_made_a_few_batches_at_a_time(form):
         assert tracemalloc.get_traced_memory()[1] < 100 << 20
     finally:
         tracemalloc.stop()
+
+
+def test_per_row_pads_labels_as_the_feeder_does():
+    for rows, options, pad in [
+        ([[1], [0, 1]], {"pad_value": {"x": 0, "y": -100}, "n_classes": 2, "one_hot": False}, -100),
+        ([[1.0], [0.0, 1.0]], {"pad_value": {"x": 0, "y": np.nan}, "ignore_label": np.nan}, 0),
+    ]:
+        for hook in (None, per_row(tf.identity)):
+            y = DataFeeder(rows, rows, output_map=hook, **options).to_numpy().y
+            assert y.tolist() == [[1, pad], [0, 1]]

@@ -92,10 +92,16 @@ class Outputs:
 
     def pad_values(self) -> dict[Path, object]:
         """What fills each padded leaf of a finished batch."""
-        own = {path: f.pad for path, f in self.fields.items() if path[0] != "weight"}
-        zeroed = {f.path for f in self._labels if f.n_classes}
         padded = [slot.path for slot in self.slots if slot.padded]
-        return {path: 0 if path in zeroed else own.get(path, 0) for path in padded}
+        return {p: 0 if p[0] == "weight" else self._pad_value(self.fields[p]) for p in padded}
+
+    def _pad_value(self, field: Field) -> object:
+        """Padding is as it was asked for, also where it equals ignore_label, unless that is NaN."""
+        if field.n_classes:
+            return 0 if self._one_hot else field.label_pad or 0
+        if field.ignore is None or field.kind != "number":
+            return field.pad
+        return field.pad if math.isfinite(field.pad) else 0
 
     def finish(
         self, columns: Mapping[Path, Column], batch_size: int, pad: int
@@ -145,6 +151,8 @@ class Outputs:
                 if self._one_hot
                 else labels.astype(np.int64)
             )
+        if real is not None and ignored is not None and (pad_label := self._pad_value(field)):
+            labels[~real] = pad_label
         if field.label_dtype:
             labels = labels.astype(as_dtype(field.label_dtype))
         finished = Column(labels, None, column.words, offsets)
