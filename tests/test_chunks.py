@@ -63,6 +63,13 @@ def test_data_that_mixes_keeps_its_order(y, rows):
     assert first_rows(feeder) == first_rows(feeder.with_options(shuffle_buffer="256MiB"))
 
 
+def test_many_classes_need_many_chunks():
+    x = da.zeros((10 * N, 4000), chunks=(100, -1), dtype="f4")
+    with pytest.raises(DataError, match="sorted"):
+        first_rows(DaskDataFeeder(x, np.arange(10 * N) // 400))
+    assert first_rows(DaskDataFeeder(x, np.arange(10 * N) // N))
+
+
 def test_a_buffer_that_is_asked_for_is_obeyed():
     feeder = DaskDataFeeder(wide("dask", 200, None), SORTED, batch_size=4)
     with pytest.raises(DataError, match="sorted"):

@@ -255,7 +255,7 @@ SOURCES = st.sampled_from([array, frame, from_delayed])
 @given(SOURCES, SIZES, STEPS, st.none() | SIZES, SIZES, st.sampled_from(USES))
 @settings(max_examples=2 * settings().max_examples)
 def test_any_graph_gives_the_rows_of_compute(source, size, steps, y_size, buffer, use):
-    def build():
+    def build(steps):
         table = source(np.asarray, size) if source is from_delayed else source(size)
         for step in steps:
             if step == "centre":  # It changes nothing, but needs all partitions.
@@ -265,11 +265,13 @@ def test_any_graph_gives_the_rows_of_compute(source, size, steps, y_size, buffer
         return table
 
     scale = 2 ** steps.count(doubled)
-    x, y, _ = map(np.ravel, leaves(*dask.compute(build())))
+    # dask itself would double the frame that it keeps for all equal calls of from_pandas.
+    harmless = [(lambda part: doubled(part.copy())) if step is doubled else step for step in steps]
+    x, y, _ = map(np.ravel, leaves(*dask.compute(build(harmless))))
     expected = (y - 1000).astype(int).tolist()
     assert (x // scale).tolist() == expected
 
-    x, y, weight = leaves(build())
+    x, y, weight = leaves(build(steps))
     y = recut(y, y_size) if y_size else y
     feeder = DaskDataFeeder(x, y, sample_weight=weight, batch_size=4, shuffle_buffer=buffer)
     try:
@@ -287,7 +289,7 @@ def test_any_graph_gives_the_rows_of_compute(source, size, steps, y_size, buffer
             assert (windows.x[1:, 0] // scale == windows.x[:-1, 1] // scale).all()
             rows = [*windows.x[0, :2, 0] // scale, *windows.y - 1000]
         else:
-            by = {} if use == "split" else {use: (dask.compute(*leaves(build()))[1] - 1000) // 8}
+            by = {} if use == "split" else {use: (y - 1000) // 8}
             parts = [served(part, scale) for part in feeder.split(0.5, 0.5, **by)]
             groups = [{row // 8 for row in part} for part in parts]
             assert use != "groups" or not groups[0] & groups[1]

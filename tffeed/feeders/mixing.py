@@ -9,14 +9,12 @@ from tffeed.sources.column import Column
 from tffeed.structure import Array, describe, of_role
 from tffeed.tables.chunked import ChunkedTable
 
-_ENOUGH_CHUNKS = 100  # In a buffer. They mix even sorted data.
 _SAMPLED_CHUNKS = 16
 _SAMPLED_ROWS = 1024  # Of each chunk.
 _SAMPLED_VALUES = 1 << 18
-# How far the labels of a buffer may lie from those of all the data: as a share of their variance,
-# and as chi-squared per row. In the benchmark of mixing, either costs about 1.5 points of accuracy.
-_MOST_VARIANCE = 0.02
-_MOST_CHI_SQUARED = 0.18
+# The chunks that a buffer needs for sorted data to train within two points of an exact shuffle.
+_CHUNKS_IF_SORTED = 100
+_CHUNKS_PER_CLASS = 5
 
 
 def check_mixing(table: ChunkedTable, view: View, buffer: int) -> None:
@@ -26,7 +24,7 @@ def check_mixing(table: ChunkedTable, view: View, buffer: int) -> None:
     n_chunks, n_buffers = len(edges) - 1, -(-len(view) // buffer)
     held = max(1.0, n_chunks / n_buffers)
     paths = [path for path in of_role(fields, "y") if not fields[path].ragged]
-    if not paths or held >= min(n_chunks, _ENOUGH_CHUNKS):
+    if not paths or n_buffers == 1:
         return
     width = max(int(np.prod(fields[path].fixed_shape)) for path in paths)
     count = min(_SAMPLED_ROWS, max(8, _SAMPLED_VALUES // max(1, width)))
@@ -34,21 +32,23 @@ def check_mixing(table: ChunkedTable, view: View, buffer: int) -> None:
     rows = np.unique(view.first_rows(select(by_chunk, np.concatenate(items))))
     _, chunks = np.unique(table.source.edges.searchsorted(rows, "right"), return_inverse=True)
     for path, labels in table.read(rows, paths, lambda: False).columns.items():
-        if _unevenness(labels, chunks) * (1 - held / n_chunks) > held:
+        needed = _chunks_needed(labels, chunks, fields[path].n_classes)
+        if needed * (1 - held / n_chunks) > held:
             raise DataError(
                 f"The data is sorted or grouped by {describe(fields[path].origin or path)}, and "
                 f"the default shuffle_buffer holds only {held:.0f} of its {n_chunks} chunks, so a "
                 "model would see one part of the labels after another. Train on feeder.cache(), "
-                "which shuffles exactly. Or pass shuffle_buffer: enough for 100 chunks, or any "
-                "size to accept this order."
+                "which shuffles exactly. Or pass shuffle_buffer: enough for hundreds of chunks, "
+                "or any size to accept this order."
             )
 
 
-def _unevenness(labels: Column, chunks: Array) -> float:
+def _chunks_needed(labels: Column, chunks: Array, n_classes: int | None) -> float:
     """How many chunks a buffer needs to even out their differences, beyond those of chance."""
     values = labels.values.toarray() if labels.sparse else labels.values
     if labels.words is not None:
         values = np.unique(labels.array(), return_inverse=True)[1]
+    whole = values.dtype.kind in "iu"
     values = np.nan_to_num(values.reshape(len(chunks), -1).real.astype(float), posinf=0, neginf=0)
     sizes = np.bincount(chunks)
     n, freedom = len(chunks), len(sizes) - 1
@@ -65,7 +65,11 @@ def _unevenness(labels: Column, chunks: Array) -> float:
     chi_squared = (counts**2 / totals[pairs // len(sizes)] / sizes[pairs % len(sizes)]).sum() - 1
     degrees = (len(totals) - 1) * freedom
     chi_squared -= (degrees + 3 * (2 * degrees) ** 0.5) / (n - 1)
-    return float(max(share / _MOST_VARIANCE, chi_squared / _MOST_CHI_SQUARED))
+    if chi_squared > 0.9 * freedom:  # There may be more classes than so few chunks can show.
+        implied = values.shape[1] if one_hot else np.ptp(values) if whole else 0
+        chi_squared = max(chi_squared, n_classes or implied)
+    # Labels that are only partly sorted do less harm than their share of the variance suggests.
+    return float(max(_CHUNKS_IF_SORTED * max(share, 0) ** 1.25, _CHUNKS_PER_CLASS * chi_squared))
 
 
 def _spread(start: int, stop: int, most: int) -> Array:

@@ -157,6 +157,9 @@ class Graph:
         client = active_client()
         needed = [key for _, keys in calls.values() for key in keys]
         graph, names = self._tasks.computation(needed, kept, client is not None)
+        wanted = [names[key] for key in needed if names.get(key) in graph]
+        if len(graph) > len(wanted):  # This fuses chains of steps, and slices with their reads.
+            graph = dict(dask.array.optimize(graph, wanted))
         name = f"tffeed-{uuid.uuid4().hex}"
         outputs = {(name, number): number for number in calls}
         for key, number in outputs.items():
@@ -164,7 +167,6 @@ class Graph:
             if client is None:
                 function = partial(_deliver_result, deliver, number, function)
             graph[key] = Task(key, function, *(TaskRef(names.get(own, own)) for own in keys))
-        graph = dask.array.optimize(graph, list(outputs))
         if client is None:
             _compute_here(graph, list(outputs))
             return

@@ -78,6 +78,8 @@ class Tasks:
             names[key] = (f"{key_split(key)}-{token}", len(graph)) if rename else key
             if isinstance(task, Alias):
                 graph[names[key]] = Alias(names[key], inputs[task.target])
+            elif names[key] == task.key and not inputs:
+                graph[names[key]] = task
             else:
                 graph[names[key]] = task.substitute(inputs, key=names[key])
         return graph, names

@@ -12,7 +12,7 @@ from tffeed.structure import Array, Path
 
 _TRACED_ROWS = 32
 _VALUES_PER_ROW = 32
-_COLUMNS = 12
+_COLUMNS = 6
 _MATRIX_COLUMNS = 4
 _MANY_VALUES = 8  # So many distinct values do not come again in equal numbers by chance.
 _ODD = np.uint64(0x9E3779B97F4A7C15)
@@ -113,11 +113,13 @@ def _columns(result: Any, name: tuple[Hashable, ...]) -> Iterator[tuple[tuple[Ha
 
 def _mark(column: Any, whole: bool) -> Mark:
     hashes = _hashes(column)
-    values, rows = np.unique(hashes, return_index=True)
+    ordered = np.sort(hashes)
+    values = ordered[np.append(True, ordered[1:] != ordered[:-1])]
+    rows = np.flatnonzero(hashes <= values[:_TRACED_ROWS][-1])
     return Mark(
         crc32(hashes.tobytes()),
         int(hashes.sum()),
-        dict(zip(values[:_TRACED_ROWS].tolist(), rows[:_TRACED_ROWS].tolist(), strict=True)),
+        dict(zip(hashes[rows].tolist(), rows.tolist(), strict=True)),
         len(values) > 0.99 * len(hashes),
         column.shape[1:] in ((), (1,)),
         whole,
@@ -141,8 +143,8 @@ def _hashes(column: Any) -> Array:
         values = np.array([crc32(_as_bytes(cell)) for cell in values.tolist()], np.uint64)
     values = values.astype(values.dtype.newbyteorder("="), copy=False)
     weights = (2 * np.arange(rows.shape[1], dtype=np.uint64) + np.uint64(1)) * _ODD
-    hashes: Array = hash_array(hash_array(values).reshape(rows.shape) @ weights)
-    return hashes
+    hashes: Array = hash_array(values)
+    return hashes if len(weights) == 1 else hash_array(hashes.reshape(rows.shape) @ weights)
 
 
 def _as_bytes(cell: Any) -> bytes:
