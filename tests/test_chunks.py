@@ -3,8 +3,10 @@
 import tracemalloc
 
 import dask.array as da
+import dask.dataframe as dd
 import h5py
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse
 import zarr
@@ -128,9 +130,17 @@ def test_sparse_chunks_stay_sparse_in_the_buffer():
     assert peak_mebibytes(feeder) < 150  # A chunk is 190 when it is dense.
 
 
-def test_some_chunks_are_sparse_and_some_dense():
-    x, _ = numbered(20)
-    chunks = da.from_array(x, (5, 2)).map_blocks(
-        lambda part: scipy.sparse.csr_matrix(part) if part[0, 0] % 2 else part, meta=x[:0]
+@pytest.mark.parametrize("width", [2, 100_000])
+def test_some_chunks_are_sparse_and_some_dense(width):
+    x = np.eye(20, width, dtype="f4")
+    chunks = da.from_array(x, (10, -1)).map_blocks(
+        lambda part: scipy.sparse.csr_matrix(part) if part[0, 0] else part, meta=x[:0]
     )
     assert_same(DaskDataFeeder(chunks).to_numpy().x, x)
+
+
+def test_partitions_with_sparse_columns():
+    x = np.eye(4000, 300, dtype="f4")
+    frame = dd.from_pandas(pd.DataFrame(x).astype(pd.SparseDtype("f4", 0)), 2)
+    for batch in DaskDataFeeder(frame, batch_size=500).batches("train"):
+        assert_same(batch.x, x[batch.index])

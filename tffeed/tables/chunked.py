@@ -1,8 +1,7 @@
 """A table over a source that gives whole chunks: dask, HDF5 and Zarr."""
 
-import sys
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal
@@ -13,7 +12,7 @@ from tffeed.encode.encoder import Encoder
 from tffeed.errors import DataError, report
 from tffeed.machine import empty
 from tffeed.sources.base import ChunkedSource
-from tffeed.sources.column import Column, Positions, concat
+from tffeed.sources.column import Column, concat
 from tffeed.structure import Array, Path
 from tffeed.tables.base import EncodedTable
 
@@ -84,28 +83,9 @@ class ChunkedTable:
             parts = {chunk: others[chunk][path] for chunk in jobs if path in others[chunk]}
             if path in dense:
                 for chunk, sparse in parts.items():
-                    place(chunk, path, self.encoder.cast(path, [sparse]))
-            columns[path] = Column(dense[path]) if path in dense else _joined(list(parts.values()))
-        return _Buffer(self.encoder, columns)
-
-
-class _Buffer(EncodedTable):
-    """Sparse rows are checked, but stay sparse until they are taken."""
-
-    def __init__(self, encoder: Encoder, columns: Mapping[Path, Column]) -> None:
-        super().__init__(encoder.schema, columns)
-        self._encoder = encoder
-
-    def take(self, path: Path, rows: Positions) -> Column:
-        if self.columns[path].sparse:
-            return self._encoder.cast(path, [self.columns[path]], rows)
-        return super().take(path, rows)
-
-
-def _joined(parts: list[Column]) -> Column:
-    if not parts[0].sparse:
-        return concat(parts)
-    return Column(sys.modules["scipy.sparse"].vstack([part.values for part in parts], format="csr"))
+                    place(chunk, path, sparse.dense())
+            columns[path] = Column(dense[path]) if path in dense else concat(list(parts.values()))
+        return EncodedTable(self.encoder.schema, columns)
 
 
 def _encode_chunk(
@@ -114,12 +94,6 @@ def _encode_chunk(
     if rows is not None:
         raw = {at: column.take(rows - start) for at, column in raw.items()}
     try:
-        admitted = encoder.admit(paths, raw, start if rows is None else rows)
-        return {
-            path: own[0]
-            if own[0].sparse and len(own) == 1 and not encoder.fields[path].n_classes
-            else encoder.cast(path, own)
-            for path, own in admitted.items()
-        }
+        return encoder.encode_to_keep(paths, raw, start if rows is None else rows)
     except DataError as error:
         return error.with_traceback(None)  # Its frames would keep the whole chunk alive.
