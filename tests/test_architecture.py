@@ -1,4 +1,4 @@
-"""Imports run one way, and only one floor has TensorFlow."""
+"""Imports run one way, and only one folder has TensorFlow."""
 
 import ast
 
@@ -7,19 +7,8 @@ from support import ROOT
 
 import tffeed
 
-FLOORS = ["errors", "lazy", "structure", "machine", "progress", "options", "signatures"]
-FLOORS += [
-    "sources",
-    "encode",
-    "tables",
-    "order",
-    "run",
-    "tf",
-    "hooks",
-    "look",
-    "feeders",
-    "__init__",
-]
+FLOORS = ["core", "convert", "encode", "order", "stores", "run", "derive", "out", "hooks", "look"]
+FLOORS += ["feeder", "__init__"]
 FILES = sorted((ROOT / "tffeed").rglob("*.py"))
 
 
@@ -39,7 +28,7 @@ def test_imports_run_one_way(file):
     floor = file.relative_to(ROOT / "tffeed").parts[0].removesuffix(".py")
     for module in imports(ast.parse(file.read_text())):
         package, _, rest = module.partition(".")
-        assert package != "tensorflow" or floor == "tf"
+        assert package != "tensorflow" or file.parent.name == "tf"
         if package == "tffeed":
             assert FLOORS.index(rest.split(".")[0]) <= FLOORS.index(floor), module
 

@@ -13,7 +13,7 @@ import zarr
 from distributed import Client, LocalCluster
 from support import assert_same, flat, numbered, order
 
-import tffeed.sources.dask.graph
+import tffeed.stores.dask.graph
 from tffeed import DaskDataFeeder, DataError, DataFeeder
 
 X, Y = numbered(60)
@@ -93,7 +93,7 @@ def test_work_on_the_whole_data_is_done_once_or_refused(how, monkeypatch):
     batches = list(feeder.with_options(shuffle_buffer=10).batches("train", epochs=2))
     assert sorted(np.concatenate([batch.y for batch in batches])) == sorted([*Y, *Y])
     assert list(CALLS.values()) == [1] * 6
-    monkeypatch.setattr(tffeed.sources.dask.graph, "_MOST_KEPT_BYTES", 100)
+    monkeypatch.setattr(tffeed.stores.dask.graph, "_MOST_KEPT_BYTES", 100)
     with pytest.raises(ValueError, match=r"\.persist\(\)"):
         len(DaskDataFeeder(shuffling(counted_frame(), how), columns=["a"]))
     persisted = shuffling(counted_frame(), how).persist()

@@ -4,6 +4,7 @@ import re
 import runpy
 import subprocess
 import sys
+import types
 
 import nbclient
 import nbformat
@@ -56,7 +57,8 @@ def test_notebook(path):
 def test_manual(page, tmp_path, monkeypatch):
     """A page's blocks run in order, as one program. Its links must lead somewhere."""
     monkeypatch.chdir(tmp_path)
-    text, names = page.read_text(), {"__name__": "manual"}
+    monkeypatch.setitem(sys.modules, "manual", module := types.ModuleType("manual"))
+    text, names = page.read_text(), vars(module)
     for target in re.findall(r"\]\((?!http|#)([^)#]+)", text):
         assert (page.parent / target).exists(), target
     for block in re.findall(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE):

@@ -6,18 +6,20 @@
 
 Data flows up through these packages, and each imports only the ones before it:
 
-    sources   give rows, one library a file
-    encode    a schema, planned once and applied to every block
-    tables    encoded rows by position: from memory, chunks or a cache
-    order     integers only: shuffles, splits, last batches, shards and resume
-    run       one pass: threads, read-ahead, errors and shutdown
-    tf        blocks into tf.data; hooks; the only one that imports TensorFlow
+    core      columns, key paths, errors, and the options with their rules
+    convert   each library's data as columns
+    encode    a schema, with one codec for each kind of field
+    order     integers only: views, the schedule, samplers
+    stores    encoded rows from memory, chunks, streams or a cache
+    run       one pass from one request: stages, threads, read-ahead and shutdown
+    derive    other options or data, parts, windows and caches
+    out       blocks to NumPy or tf.data; hooks; Keras and Estimator
     look      summaries, statistics and plots
-    feeders   the public classes
+    feeder    the public classes
 """
 
-from tffeed.errors import DataError
-from tffeed.feeders.public import (
+from tffeed.core.errors import DataError
+from tffeed.feeder import (
     DaskDataFeeder,
     DataFeeder,
     Feeder,
@@ -26,7 +28,7 @@ from tffeed.feeders.public import (
     make_feeder,
 )
 from tffeed.hooks import numpy_hook, per_row
-from tffeed.run.blocks import Batch
+from tffeed.out.batch import Batch
 
 __all__ = [
     "Batch",

@@ -3,33 +3,36 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-from tffeed.encode.schema import Field, Schema
-from tffeed.errors import DataError, listing, suggestion
-from tffeed.options import Options
-from tffeed.sources.leaves import Layout
-from tffeed.structure import Path, describe, flatten, of_role
+from tffeed.convert.leaves import Layout
+from tffeed.core.errors import DataError, listing, suggestion
+from tffeed.core.keys import Address, KeyPath, describe, flatten, of_role
+from tffeed.core.options import Options
 
 
 class Binding(NamedTuple):
-    addresses: tuple[Path, ...]
+    addresses: tuple[Address, ...]
     matrix: bool = False
+
+    def keys(self, path: KeyPath) -> list[KeyPath]:
+        """For each of a field's columns, the names that options may use for it."""
+        return [(*(at[-1:] if at[1:] else ()), *reversed(path)) for at in self.addresses]
 
 
 class IfPresent(str):
     """The name of a weight column that other data need not have."""
 
 
-Bindings = dict[Path, Binding]
+Bindings = dict[KeyPath, Binding]
 
 
-def split_weights(sample_weight: Any) -> tuple[dict[Path, Any], dict[Path, Any]]:
+def split_weights(sample_weight: Any) -> tuple[dict[KeyPath, Any], dict[KeyPath, Any]]:
     """The leaves of `sample_weight`: those that are data, and those that name a column."""
     leaves = {} if sample_weight is None else flatten(sample_weight, ("weight",))
     names = {path: leaf for path, leaf in leaves.items() if isinstance(leaf, str | int)}
     return {path: leaf for path, leaf in leaves.items() if path not in names}, names
 
 
-def addresses_of(layout: Layout, role: str) -> dict[Path, Path]:
+def addresses_of(layout: Layout, role: str) -> dict[KeyPath, KeyPath]:
     """Every address of a role, with the leaf that holds it."""
     return {
         address: leaf
@@ -40,21 +43,21 @@ def addresses_of(layout: Layout, role: str) -> dict[Path, Path]:
     }
 
 
-def find(addresses: Iterable[Path], name: Any) -> list[Path]:
+def find(addresses: Iterable[KeyPath], name: Any) -> list[KeyPath]:
     """What a name stands for: a key or column of x, or else a column of a frame inside it."""
     addresses, text = list(addresses), str(name)
     outer = [address for address in addresses if address[1:2] in ((text,), (name,))]
     return outer or [address for address in addresses if address[1:] and address[-1] == text]
 
 
-def find_one(addresses: Mapping[Path, Path], name: Any, option: str) -> Path:
+def find_one(addresses: Mapping[KeyPath, KeyPath], name: Any, option: str) -> KeyPath:
     found = _require(addresses, name, option)
     if len(found) > 1:
         raise DataError(f"{option} must name one column, but {name!r} stands for {len(found)}.")
     return found[0]
 
 
-def _require(addresses: Mapping[Path, Path], name: Any, option: str) -> list[Path]:
+def _require(addresses: Mapping[KeyPath, KeyPath], name: Any, option: str) -> list[KeyPath]:
     if found := find(addresses, name):
         return found
     names = [str(key) for address in addresses for key in address[1:]]
@@ -65,7 +68,7 @@ def _require(addresses: Mapping[Path, Path], name: Any, option: str) -> list[Pat
 def bind(layout: Layout, options: Options) -> Bindings:
     """The bindings that the options ask for."""
     inputs = addresses_of(layout, "x")
-    labels = _own_leaves(layout, "y")
+    labels = own_leaves(layout, "y")
     if options.target is not None:
         if labels:
             raise ValueError("y and target both give the labels. Pass one of them.")
@@ -74,9 +77,9 @@ def bind(layout: Layout, options: Options) -> Bindings:
             isinstance(options.target, tuple) and find(inputs, options.target)
         )
         for name in options.target if several else [options.target]:
-            path: Path = ("y", str(name)) if several else ("y",)
+            path: KeyPath = ("y", str(name)) if several else ("y",)
             labels[path] = Binding((find_one(inputs, name, "target"),))
-    weights = _own_leaves(layout, "weight")
+    weights = own_leaves(layout, "weight")
     for path, name in split_weights(options.sample_weight)[1].items():
         weights[path] = Binding((find_one(inputs, name, "sample_weight"),))
 
@@ -94,59 +97,25 @@ def bind(layout: Layout, options: Options) -> Bindings:
             raise DataError(f"columns has duplicate names: {listing(names)}. Name each once.")
     if not fed:
         raise DataError("x has no columns left to feed. Check columns and target.")
-    groups: dict[Path, list[Path]] = {}
+    groups: dict[KeyPath, list[KeyPath]] = {}
     for address in fed:
         groups.setdefault(address if options.by_column else inputs[address], []).append(address)
     features = {path: Binding(tuple(own), own != [path]) for path, own in groups.items()}
-    return _checked(features | labels | weights)
+    return checked(features | labels | weights)
 
 
-def rebind(layout: Layout, schema: Schema, sample_weight: Any) -> Bindings:
-    """The bindings that give a schema's fields from other data. Labels may be absent."""
-    inputs = addresses_of(layout, "x")
-    present = inputs | addresses_of(layout, "y")
-    own_labels = bool(of_role(layout, "y"))
-    targets = [field.origin for field in schema.of_role("y") if field.origin]
-    labelled = own_labels or any(target in present for target in targets)
-    if own_labels and not schema.of_role("y"):
-        raise DataError("The encoding has no labels, so it cannot take y. Build a new feeder.")
-
-    bindings: Bindings = {}
-    for field in schema.of_role("x", "y") if labelled else schema.of_role("x"):
-        path = field.path if own_labels or not field.origin else field.origin
-        bindings[field.path] = _rebind_field(layout, field, path)
-    lacking = [at for binding in bindings.values() for at in binding.addresses if at not in present]
-    if lacking:
-        raise DataError(
-            f"The data lacks {', '.join(map(describe, lacking))}, which the encoding needs. "
-            f"Columns and keys are matched by name; it has {', '.join(map(describe, present))}."
-        )
-    bindings |= _own_leaves(layout, "weight")
-    for path, name in split_weights(sample_weight)[1].items():
-        if labelled and (find(inputs, name) or not isinstance(name, IfPresent)):
-            bindings[path] = Binding((find_one(inputs, name, "sample_weight"),))
-    return _checked(bindings)
-
-
-def _rebind_field(layout: Layout, field: Field, path: Path) -> Binding:
-    frame = layout.get(path)
-    if field.columns and (frame is not None or path[0] == "x"):
-        return Binding(tuple((*path, name) for name in field.columns), matrix=True)
-    return Binding((path,)) if frame is None else _whole_frame(path, frame)
-
-
-def _own_leaves(layout: Layout, role: str) -> Bindings:
+def own_leaves(layout: Layout, role: str) -> Bindings:
     frames = {path: layout[path] for path in of_role(layout, role)}
-    return {at: Binding((at,)) if f is None else _whole_frame(at, f) for at, f in frames.items()}
+    return {at: Binding((at,)) if f is None else whole_frame(at, f) for at, f in frames.items()}
 
 
-def _whole_frame(path: Path, columns: list[str]) -> Binding:
+def whole_frame(path: KeyPath, columns: list[str]) -> Binding:
     if not columns:
         raise DataError(f"{describe(path)} is a frame with no columns.")
     return Binding(tuple((*path, name) for name in columns), matrix=len(columns) > 1)
 
 
-def _checked(bindings: Bindings) -> Bindings:
+def checked(bindings: Bindings) -> Bindings:
     labels = [path[1:] for path in of_role(bindings, "y")]
     for path in of_role(bindings, "weight"):
         if not labels:

@@ -4,10 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from tffeed.core.column import SAMPLE_ROWS, Column
+from tffeed.core.keys import KeyPath, describe
 from tffeed.encode.shapes import Shape
-from tffeed.sources.base import SAMPLE_ROWS
-from tffeed.sources.column import Column
-from tffeed.structure import Path, describe
 
 Dtype = np.dtype[Any]
 
@@ -50,7 +49,7 @@ def default_dtype(column: Column) -> Dtype:
     return FLOAT32 if dtype.kind == "f" and dtype.itemsize > 4 else dtype
 
 
-def matrix_dtype(path: Path, asked: list[Dtype | None]) -> Dtype:
+def matrix_dtype(path: KeyPath, asked: list[Dtype | None]) -> Dtype:
     dtypes = {dtype for dtype in asked if dtype is not None} or {FLOAT32}
     dtype = dtypes.pop()
     if dtypes or dtype is TEXT or (any(own is None for own in asked) and not is_float(dtype)):

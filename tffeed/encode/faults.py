@@ -1,18 +1,64 @@
-"""Checks say which values are wrong; the encoder adds the column's name and the row's number."""
+"""Checks say which values are wrong; `Faults` adds the column's name and the row's number."""
 
 import reprlib
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, Self
 
 import numpy as np
 
-from tffeed.errors import Fault
-from tffeed.sources.column import Column
-from tffeed.structure import Array
+from tffeed.core.column import ALL, Column, Positions
+from tffeed.core.errors import DataError, Fault, report
+from tffeed.core.keys import Address, Array, describe
+
+_SLICE_BYTES = 8 << 20  # Bounds the temporary arrays of a check.
+
+# Where some rows stand in the user's data: each row's number, or the first of consecutive ones.
+Origin = Array | int
 
 
 class Refusal(Exception):
     def __init__(self, problem: str, fix: str, n_rows: int, row: int, value: str) -> None:
         self.fault = Fault("", problem, fix, n_rows, row, value)
+
+
+class Faults:
+    """What is wrong with some rows, in all their columns."""
+
+    def __init__(self, origin: Origin) -> None:
+        self._origin = origin
+        self.found: list[Fault] = []
+
+    def add(self, refusal: Refusal, address: Address, start: int = 0) -> Self:
+        row = refusal.fault.row + start
+        row = self._origin + row if isinstance(self._origin, int) else int(self._origin[row])
+        self.found.append(refusal.fault._replace(where=describe(address), row=row))
+        return self
+
+    @contextmanager
+    def at(self, address: Address, start: int = 0) -> Iterator[None]:
+        try:
+            yield
+        except Refusal as refusal:
+            self.add(refusal, address, start)
+
+    def check(self, address: Address, column: Column, check: Callable[[Column], object]) -> None:
+        small = column.values.size * 8 <= _SLICE_BYTES and not column.sparse
+        for rows in [ALL] if small else slices(len(column), column.row_bytes):
+            with self.at(address, rows.start):
+                check(column if small else column.take(rows))
+
+    def error(self) -> DataError:
+        return report(self.found)
+
+
+def origin_of(rows: Positions) -> Origin:
+    return int(rows.start) if isinstance(rows, slice) else rows
+
+
+def slices(n_rows: int, row_bytes: int) -> Iterator[slice]:
+    step = max(1, _SLICE_BYTES // row_bytes)
+    return (slice(start, start + step) for start in range(0, n_rows, step))
 
 
 def refuse(column: Column, wrong: Array, problem: str, fix: str) -> None:

@@ -3,17 +3,18 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from tffeed.errors import suggestion
-from tffeed.structure import Path
+from tffeed.core.errors import suggestion
+from tffeed.core.keys import KeyPath
 
 
 class Keyed:
-    def __init__(self, name: str, value: Any, keys: Iterable[Path], owner: str) -> None:
+    def __init__(self, name: str, value: Any, keys: Iterable[KeyPath], owner: str) -> None:
         """`keys` holds, for each thing that the option could apply to, its names, then its role."""
         value = value.to_dict() if hasattr(value, "to_dict") else value  # frame.median(), say.
         self.by_key = isinstance(value, Mapping)
         self._value = {str(key): item for key, item in value.items()} if self.by_key else value
         keys = list(keys)
+        self.is_shared = not self.by_key and len(keys) > 1  # One value for several things.
         known = dict.fromkeys(str(key) for own in keys for key in own)
         self._names = {str(key) for own in keys for key in own[:-1]}
         if value is not None and not known:
@@ -25,7 +26,7 @@ class Keyed:
                     + suggestion(key, known)
                 )
 
-    def get(self, keys: Path) -> Any:
+    def get(self, keys: KeyPath) -> Any:
         """The value for the first of these names that has one."""
         if not self.by_key:
             return self._value

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from tffeed.convert.cells import cell_kind, from_cells, is_null
+from tffeed.core.column import TIMES
+from tffeed.encode.casts import Mend, check, nanoseconds
 from tffeed.encode.dtypes import Dtype, is_float
 from tffeed.encode.faults import Refusal
-from tffeed.encode.values import Mend, check, nanoseconds
-from tffeed.sources.cells import cell_kind, from_cells, is_null
-from tffeed.sources.column import TIMES
 
 
 def plain_scalar(value: Any) -> Any:

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from tffeed.convert.cells import cell_kind, from_cells, is_null, plain
+from tffeed.core.column import Column
 from tffeed.encode.faults import Refusal, refuse, show
-from tffeed.sources.cells import cell_kind, from_cells, is_null, plain
-from tffeed.sources.column import Column
 
 Shape = tuple[int | None, ...]
 

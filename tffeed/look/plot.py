@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from tffeed.encode.schema import Field
-from tffeed.run.blocks import Batch
-from tffeed.structure import Array, Path, describe, flatten_roles, of_role
+from tffeed.core.keys import Array, KeyPath, describe, flatten_roles, of_role
+from tffeed.encode.codecs import Classes, Codec, Label
+from tffeed.out.batch import Batch
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -20,7 +20,7 @@ _SMALLEST_IMAGE = 8  # A narrower matrix is more likely a few series side by sid
 
 class Sample(NamedTuple):
     row: int
-    leaves: dict[Path, Array]
+    leaves: dict[KeyPath, Array]
 
     @classmethod
     def all_of(cls, batch: Batch, most: int) -> list["Sample"]:
@@ -31,11 +31,11 @@ class Sample(NamedTuple):
         ]
 
 
-def plot_samples(
+def plot(
     samples: Sequence[Sample],
-    fields: Mapping[Path, Field],
-    labels: Sequence[Field],
-    predictions: Mapping[Path, Array] | None,
+    fields: Mapping[KeyPath, Codec],
+    labels: Sequence[Label],
+    predictions: Mapping[KeyPath, Array] | None,
     series: bool,
 ) -> "Figure":
     """`series` says that the rows' first axis is time, so they are no images."""
@@ -128,7 +128,7 @@ def _draw_image(axis: Any, values: Array) -> None:
 
 
 def _draw_mask(
-    axis: Any, ids: Array, field: Field | None, weight: Array | None, title: str
+    axis: Any, ids: Array, field: Label | None, weight: Array | None, title: str
 ) -> None:
     ids = ids[..., 0] if ids.ndim == 3 and ids.shape[2] == 1 else ids
     ids = ids.argmax(axis=2) if ids.ndim == 3 and ids.shape[2] > 4 else ids
@@ -144,7 +144,7 @@ def _draw_mask(
     axis.set_title(title, fontsize=9, parse_math=False)
 
 
-def _draw_lines(axis: Any, values: Array, field: Field | None) -> None:
+def _draw_lines(axis: Any, values: Array, field: Codec | None) -> None:
     lines = values.reshape(len(values), math.prod(values.shape[1:])).astype(float)
     axis.plot(lines[:, :32], linewidth=1, marker="." if len(values) <= 32 else None)
     axis.tick_params(labelsize=7)
@@ -154,24 +154,26 @@ def _draw_lines(axis: Any, values: Array, field: Field | None) -> None:
         )
 
 
-def _draw_values(axis: Any, leaves: Mapping[Path, Array]) -> None:
+def _draw_values(axis: Any, leaves: Mapping[KeyPath, Array]) -> None:
     lines = [_short(f"{path[-1]}: {_words(values)}") for path, values in list(leaves.items())[:12]]
     axis.text(0, 0.95, "\n".join(lines), va="top", fontsize=8, family="monospace", parse_math=False)
     axis.set_axis_off()
 
 
-def _ids(values: Array, field: Field | None) -> Array:
+def _ids(values: Array, field: Label | None) -> Array:
     one_hot = field and field.n_classes and values.shape[len(field.shape) :] == (field.n_classes,)
     return np.asarray(values.argmax(axis=-1)) if one_hot else values
 
 
-def _as_ids(values: Array, field: Field | None) -> Array:
-    if not (field and field.classes):
+def _as_ids(values: Array, field: Label | None) -> Array:
+    if not (isinstance(field, Classes) and field.classes):
         return values
     return np.vectorize({value: id for id, value in enumerate(field.classes)}.get)(values)  # type: ignore[no-any-return]
 
 
-def _caption(path: Path, sample: Sample, field: Field | None, predicted: Any) -> tuple[str, bool]:
+def _caption(
+    path: KeyPath, sample: Sample, field: Label | None, predicted: Any
+) -> tuple[str, bool]:
     prefix = f"{path[-1]}: " if path[1:] else ""
     truth, weight = sample.leaves.get(path), sample.leaves.get(("weight", *path[1:]))
     if truth is None:
@@ -180,16 +182,16 @@ def _caption(path: Path, sample: Sample, field: Field | None, predicted: Any) ->
     if field and field.n_classes and ids.dtype.kind == "f" and (ids % 1 == 0).all():
         ids = ids.astype(int)  # As an output_map may leave them for a sigmoid head.
     ids = ids.reshape(()) if field and not field.shape and ids.size == 1 else ids
-    named = field is not None and bool(field.n_classes) and ids.dtype.kind in "iu"
-    if field and named and ids.size and 0 <= ids.min() <= ids.max() < len(field.class_array):
+    named = isinstance(field, Classes) and ids.dtype.kind in "iu"
+    if (
+        isinstance(field, Classes)
+        and named
+        and ids.size
+        and 0 <= ids.min() <= ids.max() < len(field.class_array)
+    ):
         truth = np.asarray(field.class_array[ids])
     counted = np.ones(truth.shape, bool)
-    if (
-        field
-        and weight is not None
-        and weight.shape == truth.shape
-        and (field.ignore is not None or field.ragged)
-    ):
+    if field and field.masks and weight is not None and weight.shape == truth.shape:
         counted = weight != 0
     text = _short(prefix + (_words(truth[counted]) if counted.any() else "ignored"))
     if predicted is None:

@@ -1,15 +1,17 @@
 """Statistics of encoded rows, from one pass in bounded memory."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from tffeed.encode.encoder import Rows
-from tffeed.encode.schema import Field
-from tffeed.look.table import as_html, as_text
-from tffeed.structure import Array, Path, describe, rebuild
+from tffeed.core.keys import Array, KeyPath, describe, rebuild
+from tffeed.encode.codecs import Classes, Codec
+from tffeed.look.table import Table
+from tffeed.run.recipe import Recipe
+from tffeed.run.scan import scan
+from tffeed.stores.base import Access
 
 _HEADER = ("key", "count", "missing", "mean", "std", "min", "max")
 
@@ -40,26 +42,21 @@ class TextStats:
     count: int
 
 
-class Stats:
+class Stats(Table):
     """`x` and `y` mirror the data's structure, with statistics in place of each leaf."""
 
-    def __init__(self, fields: Sequence[Field], leaves: dict[Path, Any]) -> None:
+    def __init__(self, fields: Sequence[Codec], leaves: dict[KeyPath, Any]) -> None:
         self.x, self.y = rebuild(leaves, "x"), rebuild(leaves, "y")
-        self._rows = [row for field in fields for row in _table_rows(field, leaves[field.path])]
-
-    def __repr__(self) -> str:
-        return as_text("Statistics before hooks", _HEADER, self._rows)
-
-    def _repr_html_(self) -> str:
-        return as_html("Statistics before hooks", _HEADER, self._rows)
+        rows = [row for field in fields for row in _table_rows(field, leaves[field.path])]
+        super().__init__("Statistics before hooks", _HEADER, rows)
 
 
 class _Moments:
     """Blocks are merged by their means and squared deviations, which large offsets do not upset."""
 
-    def __init__(self, field: Field) -> None:
+    def __init__(self, field: Codec) -> None:
         self._width = (field.fixed_shape or (1,))[-1]
-        self._ignore = field.ignore
+        self._field = field
         self._seen = 0
         self._count = np.zeros(self._width, np.int64)
         self._mean, self._squares = np.zeros(self._width), np.zeros(self._width)
@@ -70,8 +67,8 @@ class _Moments:
             return
         # One long row per position: NumPy reduces a short last axis slowly.
         values = np.array(block.reshape(-1, self._width).T, np.float64, order="C")
-        if self._ignore is not None:
-            values[(block == self._ignore).reshape(-1, self._width).T] = np.nan
+        if (ignored := self._field.ignored(block)) is not None:
+            values[ignored.reshape(-1, self._width).T] = np.nan
         self._seen += values.shape[1]
         self._min = np.fmin(self._min, np.fmin.reduce(values, axis=1))
         self._max = np.fmax(self._max, np.fmax.reduce(values, axis=1))
@@ -96,7 +93,7 @@ class _Moments:
 
 
 class _ClassCounts:
-    def __init__(self, field: Field) -> None:
+    def __init__(self, field: Classes) -> None:
         self._classes = field.class_array.tolist()
         self._counts = np.zeros(len(self._classes) + 1, np.int64)
 
@@ -109,7 +106,7 @@ class _ClassCounts:
 
 
 class _Count:
-    def __init__(self, field: Field) -> None:
+    def __init__(self, field: Codec) -> None:
         self._count = 0
 
     def add(self, codes: Array) -> None:
@@ -119,21 +116,24 @@ class _Count:
         return TextStats(self._count)
 
 
-def compute_stats(fields: Sequence[Field], blocks: Iterable[Rows]) -> Stats:
+def compute_stats(recipe: Recipe) -> Stats:
+    if recipe.store.access == Access.ONCE:
+        raise ValueError("stats() would use up this one-shot stream. Use feeder.cache().stats().")
+    fields = [field for field in recipe.fields.values() if field.path[0] != "weight"]
     totals = {field.path: _accumulator(field) for field in fields}
-    for rows in blocks:
+    for rows in scan(recipe, list(totals), "Statistics"):
         for path, total in totals.items():
             total.add(rows.columns[path].values)
     return Stats(fields, {path: total.result() for path, total in totals.items()})
 
 
-def _accumulator(field: Field) -> _Moments | _ClassCounts | _Count:
-    if field.n_classes:
+def _accumulator(field: Codec) -> _Moments | _ClassCounts | _Count:
+    if isinstance(field, Classes):
         return _ClassCounts(field)
     return _Count(field) if field.numpy_dtype.kind in "Oc" else _Moments(field)
 
 
-def _table_rows(field: Field, stats: Any) -> list[list[str]]:
+def _table_rows(field: Codec, stats: Any) -> list[list[str]]:
     name, blank = describe(field.path), [""] * 4
     if isinstance(stats, TextStats):
         return [[name, f"{stats.count:,}", "0", *blank]]

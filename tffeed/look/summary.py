@@ -1,49 +1,35 @@
 """What `repr` and a notebook show of a feeder."""
 
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from contextlib import suppress
 
-from tffeed.encode.outputs import Slot
-from tffeed.encode.schema import Field
-from tffeed.errors import listing
-from tffeed.look.table import as_html, as_text
-from tffeed.sources.column import TIMES
-from tffeed.structure import Path, describe
+from tffeed.core.keys import describe
+from tffeed.core.options import HOOK
+from tffeed.encode.outputs import Outputs
+from tffeed.look.table import Table
+from tffeed.run.recipe import Recipe
 
 _HEADER = ("key", "shape", "dtype", "holds")
 
 
-class Summary(NamedTuple):
-    name: str
-    facts: Sequence[str]
-    slots: Sequence[Slot]
-    fields: Mapping[Path, Field]
-
-    def text(self) -> str:
-        return as_text(self._title(), _HEADER, self._rows())
-
-    def html(self) -> str:
-        return as_html(self._title(), _HEADER, self._rows())
-
-    def _title(self) -> str:
-        return f"{self.name}: {', '.join(self.facts)}"
-
-    def _rows(self) -> list[list[str]]:
-        return [
-            [
-                describe(slot.path),
-                str((None, *slot.shape)),
-                "string" if slot.dtype.hasobject else slot.dtype.name,
-                _holds(self.fields.get(slot.path)),
-            ]
-            for slot in self.slots
+def summary(name: str, recipe: Recipe) -> Table:
+    if not recipe.store.is_planned:
+        return Table(f"{name}: not read yet", _HEADER, [])
+    facts = ["unknown length" if recipe.n_samples is None else f"{recipe.n_samples:,} rows"]
+    with suppress(ValueError):  # Too few rows for a training batch.
+        facts += [f"{recipe.steps:,} steps"] if recipe.steps else []
+    facts.append(f"batch_size={recipe.batch_size}")
+    if recipe.shard.workers > 1:
+        facts.append(f"shard {recipe.shard.worker} of {recipe.shard.workers}")
+    if hooks := recipe.options.in_use(HOOK):
+        facts.append(f"before {' and '.join(hooks)}")
+    fields = recipe.fields
+    rows = [
+        [
+            describe(path),
+            str((None, *shape)),
+            "string" if dtype.hasobject else dtype.name,
+            fields[path].holds if path in fields else "",
         ]
-
-
-def _holds(field: Field | None) -> str:
-    if field and field.n_classes:
-        values = listing(field.classes, 6) if field.classes else f"0..{field.n_classes - 1}"
-        return f"{field.n_classes:,} classes: {values}"
-    if field and field.columns:
-        return f"columns {listing(field.columns, 6)}"
-    return "nanoseconds" if field and field.kind in TIMES else ""
+        for path, dtype, shape in Outputs(list(fields.values()), recipe.schema.one_hot, {}).slots
+    ]
+    return Table(f"{name}: {', '.join(facts)}", _HEADER, rows)

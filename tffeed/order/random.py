@@ -4,8 +4,8 @@ import hashlib
 
 import numpy as np
 
+from tffeed.core.keys import Array
 from tffeed.order.schedule import Cut
-from tffeed.structure import Array
 
 _SLICE = 1 << 16
 

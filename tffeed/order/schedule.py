@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tffeed.options import LastBatch
-from tffeed.structure import Array
+from tffeed.core.keys import Array
+from tffeed.core.options import LastBatch
 
 
 class Shard(NamedTuple):

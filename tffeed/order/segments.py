@@ -8,9 +8,9 @@ from typing import NamedTuple, Protocol, overload
 
 import numpy as np
 
+from tffeed.core.keys import Array
 from tffeed.order.random import permutation
 from tffeed.order.schedule import Schedule
-from tffeed.structure import Array
 
 Items = Array | range
 

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tffeed.core.keys import Array
 from tffeed.order.random import permutation
 from tffeed.order.segments import as_array
 from tffeed.order.views import View
-from tffeed.structure import Array
 
 
 def deal(

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from tffeed.core.keys import Array, Spacing
 from tffeed.order.segments import Items, as_array, select
-from tffeed.structure import Array, Spacing
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,80 +1,45 @@
-"""A block of finished batches, and its batches as NumPy arrays."""
+"""What moves through a pass. A supply turns spans into parts, and stages work on their blocks."""
 
-from collections.abc import Iterable, Iterator
-from itertools import pairwise, repeat
-from typing import Any, NamedTuple
+from collections.abc import Callable, Generator, Iterable
+from typing import NamedTuple, Protocol
 
-import numpy as np
-
-from tffeed.encode.encoder import Rows
-from tffeed.encode.outputs import Outputs
+from tffeed.core.column import Column
+from tffeed.core.keys import Array, KeyPath
+from tffeed.core.rows import Rows
 from tffeed.order.schedule import Cut
-from tffeed.sources.column import Column
-from tffeed.structure import Array, Path, rebuild
 
 
-class Batch(NamedTuple):
-    """One batch as NumPy arrays, which are the caller's to keep or change.
+class Span(NamedTuple):
+    """Consecutive steps of one epoch; without `stop`, up to its end."""
 
-    Attributes:
-        x, y, weight: In the structure that was given; None where there is none.
-        index: Each row's position in the data first given.
-        pad: How many rows at the end are filler.
-        epoch: The number of the epoch.
-        step: The number of this batch within its epoch.
-    """
-
-    x: Any
-    y: Any
-    weight: Any
-    index: Array  # type: ignore[assignment]
-    pad: int
     epoch: int
-    step: int
+    start: int
+    stop: int | None = None
+
+
+class Part(NamedTuple):
+    """A block to be. `fetch` gives its rows, without filler, and may run on another thread."""
+
+    cut: Cut
+    fetch: Callable[[], Rows]
 
 
 class Block(NamedTuple):
-    """Several finished batches in one set of arrays."""
+    """Several batches in one set of arrays."""
 
     cut: Cut
-    columns: dict[Path, Column]
+    columns: dict[KeyPath, Column]
     positions: Array
-    unpadded: dict[Path, Array]  # The offsets of padded leaves' rows, without the padding.
-
-    @classmethod
-    def finish(cls, outputs: Outputs, cut: Cut, rows: Rows) -> "Block":
-        unpadded = {path: c.offsets for path, c in rows.columns.items() if c.offsets is not None}
-        return cls(cut, outputs.finish(rows.columns, cut.size, cut.pad), rows.positions, unpadded)
-
-    def batches(self) -> Iterator[Batch]:
-        _, _, count, size, _ = self.cut
-        split = {path: _split(column, count, size) for path, column in self.columns.items()}
-        roles = [_per_batch(rebuild(split, role), count) for role in ("x", "y", "weight")]
-        # Batch._make, without a Python call for each batch.
-        rows = zip(*roles, *places_of(self.cut, self.positions), strict=True)
-        return map(tuple.__new__, repeat(Batch), rows)
+    unpadded: dict[KeyPath, Array]  # Once rows are padded, the offsets that they had before.
 
 
-def places_of(cut: Cut, positions: Array) -> list[Any]:
-    """The index, pad, epoch and step of each batch, as four sequences."""
-    epoch, first, count, size, pad = cut
-    index = positions.reshape(count, size)
-    return [index, [pad] * count, [epoch] * count, range(first, first + count)]
+Stage = Callable[[Block], Block]
 
 
-def _split(column: Column, count: int, size: int) -> Iterable[Array]:
-    values = np.require(column.array(), requirements=["C", "W"])
-    if column.offsets is None:
-        return values.reshape(count, size, *values.shape[1:])
-    bounds = pairwise(column.offsets[::size].tolist())
-    return [values[a:b].reshape(size, (b - a) // size, *values.shape[1:]) for a, b in bounds]
+class Supply(Protocol):
+    threads: int  # How many parts may be fetched at once. With 0, none is fetched ahead.
 
+    def parts(self, spans: Iterable[Span]) -> Generator[Part | None, None, None]:
+        """None says that the next part is not there yet."""
 
-def _per_batch(tree: Any, count: int) -> Iterable[Any]:
-    """A structure of sequences as a sequence of structures."""
-    if isinstance(tree, dict):
-        rows = zip(*(_per_batch(child, count) for child in tree.values()), strict=True)
-        return map(dict, map(zip, repeat(list(tree)), rows))
-    if isinstance(tree, tuple):
-        return zip(*(_per_batch(child, count) for child in tree), strict=True)
-    return [None] * count if tree is None else tree
+    def close(self) -> None: ...

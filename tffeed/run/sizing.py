@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import repeat
 
-from tffeed.machine import cores
+from tffeed.core.machine import cores
 
 _FIRST_BYTES = 256 << 10  # Small, so that the first batch comes at once.
 _FULL_BYTES = 16 << 20  # Large enough to hide the hand-overs between threads.

@@ -1,25 +1,47 @@
-"""A pass over a table: load a segment ahead, and gather blocks from it on several threads."""
+"""Supply a pass from rows that are picked by position, loading one segment ahead."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass
 from functools import partial
 from itertools import tee
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from tffeed.encode.encoder import Rows, join
-from tffeed.machine import cores
-from tffeed.order.schedule import Cut, Schedule
-from tffeed.order.segments import Items, Order, Segment, as_array, as_positions, select
+import numpy as np
+
+from tffeed.core.column import Column
+from tffeed.core.keys import Array, KeyPath, of_role
+from tffeed.core.machine import cores
+from tffeed.core.rows import Rows, join
+from tffeed.order.samplers.base import plain
+from tffeed.order.segments import (
+    ExactOrder,
+    Items,
+    MixedOrder,
+    Order,
+    Segment,
+    SequentialOrder,
+    as_array,
+    as_positions,
+    select,
+)
 from tffeed.order.views import View, is_ascending
-from tffeed.run.feed import Make, Pass, T
-from tffeed.run.sizing import BlockSizes
-from tffeed.run.workers import Workers, ahead, results
-from tffeed.structure import Array, Path
-from tffeed.tables.base import Table
-from tffeed.tables.chunked import ChunkedTable
+from tffeed.run.blocks import Part, Span
+from tffeed.run.mixing import check_mixing
+from tffeed.run.request import Request
+from tffeed.run.workers import Workers, ahead
+from tffeed.stores.base import Access, Fixed, Store
 
-Held = Callable[[int, int], Rows]  # Gives a stretch of a loaded segment.
+_CHUNKS_PER_READER = 4  # In a segment that is not mixed: enough to keep all readers busy.
+
+
+class Held(NamedTuple):
+    """A segment in memory: the items `members[picks]` of a view of a store."""
+
+    store: Store
+    view: View
+    members: Items
+    picks: Items
+    loaded: Array | None = None  # The view's rows that the store has, if it has only some.
 
 
 class Load(NamedTuple):
@@ -31,129 +53,102 @@ class Load(NamedTuple):
     held: Future[Held]
 
 
-@dataclass(frozen=True)
-class TablePass:
-    table: Table | ChunkedTable
-    view: View
-    order: Order
-    schedule: Schedule
-    paths: Sequence[Path]
-    sizes: BlockSizes
+class TableSupply:
+    def __init__(self, request: Request) -> None:
+        assert request.schedule is not None
+        self._request, self._schedule, sizes = request, request.schedule, request.sizes
+        self._store, self._view = request.recipe.store, request.recipe.view
+        self._any_row = self._store.access == Access.ANY_ROW
+        self._order = self._choose_order()
+        # An epoch this small takes less time than starting a thread.
+        tiny = self._any_row and sizes.fit_first_block(self._schedule.steps)
+        self.threads = 0 if tiny else min(cores(), sizes.depth + 1)
+        by_place = request.policy == "roll_over" or request.sharded or not self._view.whole
+        self._fixed: Fixed = "all" if self._view.window else "cut" if by_place else "none"
+        self._loader = Workers(min(self.threads, 1))
 
-    def run(self, epochs: Iterable[int], step: int, make: Make[T]) -> Pass[T]:
-        """The blocks of these epochs, beginning at `step` of the first."""
-        threads = 0 if self._is_tiny else min(cores(), self.sizes.depth + 1)
-        loader, workers = Workers(min(threads, 1)), Workers(threads)
-        try:
-            jobs = self._submit(epochs, step, make, loader, workers)
-            yield from results(ahead(jobs, self.sizes.depth))
-        finally:
-            loader.close()
-            workers.close()
+    def close(self) -> None:
+        self._loader.close()
 
-    @property
-    def _is_tiny(self) -> bool:
-        """Whether an epoch takes less time than starting a thread."""
-        return isinstance(self.table, Table) and self.sizes.fit_first_block(self.schedule.steps)
-
-    def _submit(
-        self, epochs: Iterable[int], step: int, make: Make[T], loader: Workers, workers: Workers
-    ) -> Iterator[Future[T]]:
-        schedule, limits = self.schedule, self.sizes.limits()
-        epochs, epochs_to_load = tee(epochs)
-        loads = ahead(self._loads(epochs_to_load, schedule.rows_before(step), loader), 1)
+    def parts(self, spans: Iterable[Span]) -> Generator[Part, None, None]:
+        schedule, limits = self._schedule, self._request.sizes.limits()
+        spans, spans_to_load = tee(spans)
+        loads = ahead(self._loads(spans_to_load), 1)
         load = next(loads, None)
-        for epoch in epochs:
-            head: Future[Rows] | None = None
-            while step < schedule.steps:
-                cut = schedule.cut(epoch, step, next(limits))
+        for epoch, step, last in spans:
+            while step < (last := last or schedule.steps):
+                cut = schedule.cut(epoch, step, min(next(limits), last - step))
                 start, stop = schedule.rows_before(step), schedule.rows_before(step + cut.batches)
-                parts: list[Callable[[], Rows]] = []
+                stretches = []
                 while start < stop:
                     assert load is not None
                     if load.epoch != epoch or start >= load.stop:
                         load = next(loads)
                     end = min(stop, load.stop)
-                    parts.append(partial(_stretch, load, start, end))
+                    stretches.append((load.held, slice(start - load.start, end - load.start)))
                     start = end
-                if step == 0 and schedule.last_batch == "pad":
-                    head = workers.submit(partial(_first_rows, parts, schedule.batch_size))
-                elif cut.pad and head is None:
-                    head = loader.submit(partial(self._head, epoch, loader))
-                yield workers.submit(partial(_block, make, cut, parts, head))
+                yield Part(cut, partial(_fetch, stretches, self._request.paths))
                 step += cut.batches
-            step = 0
 
-    def _loads(self, epochs: Iterable[int], skip: int, loader: Workers) -> Iterator[Load]:
-        for epoch in epochs:
-            stop = 0
-            for segment in self.order.segments(epoch):
-                begins, stop = stop, stop + segment.size
-                if stop > (start := max(begins, skip)):
-                    job = partial(self._hold, segment, start - begins, segment.size, loader)
-                    yield Load(epoch, start, stop, loader.submit(job))
-            skip = 0
+    def _choose_order(self) -> Order:
+        request, schedule, recipe = self._request, self._schedule, self._request.recipe
+        if self._any_row:
+            sampled = request.training and request.training.order
+            return ExactOrder(schedule, sampled or plain(schedule.n, request.seed))
+        (edges, by_chunk), buffer = recipe.by_chunk, recipe.buffer_items
+        if request.seed is not None:
+            check_mixing(recipe)
+            return MixedOrder(schedule, request.seed, edges, by_chunk, buffer)
+        if not isinstance(by_chunk, range):  # Any stretch of items may touch every chunk.
+            return SequentialOrder(schedule, np.arange(0, schedule.n, buffer))
+        chunks = min(
+            _CHUNKS_PER_READER * self._store.parallelism, buffer * (len(edges) - 1) // schedule.n
+        )
+        return SequentialOrder(schedule, np.unique(edges[:: max(1, chunks)]))
 
-    def _head(self, epoch: int, loader: Workers) -> Rows:
-        """An epoch's first batch, for a resumed pass that has not seen it but pads with it."""
-        parts, wanted = [], self.schedule.batch_size
-        for segment in self.order.segments(epoch):
-            count = min(wanted, segment.size)
-            parts.append(self._hold(segment, 0, count, loader)(0, count))
-            if not (wanted := wanted - count):
-                break
-        return join(parts)
+    def _loads(self, spans: Iterable[Span]) -> Iterator[Load]:
+        for epoch, step, last_step in spans:
+            if step and self._fixed == "none":  # A resumed pass counts on the rows' places too.
+                self._fixed = "cut"
+            first, last = map(self._schedule.rows_before, (step, last_step or self._schedule.steps))
+            ends = 0
+            for segment in self._order.segments(epoch):
+                begins, ends = ends, ends + segment.size
+                if (start := max(begins, first)) < (stop := min(ends, last)):
+                    job = partial(self._hold, segment, start - begins, stop - begins)
+                    yield Load(epoch, start, stop, self._loader.submit(job))
 
-    def _hold(self, segment: Segment, start: int, stop: int, loader: Workers) -> Held:
-        members, picks = segment.draw().part(start, stop)
-        table, view = self.table, self.view
-        if isinstance(table, Table):
-            return lambda a, b: gather(table, view, select(members, picks[a:b]), self.paths)
+    def _hold(self, segment: Segment, start: int, stop: int) -> Held:
+        view, (members, picks) = self._view, segment.draw().part(start, stop)
+        if self._any_row:
+            return Held(self._store, view, members, picks)
         rows = view.rows_spanned(members)
-        buffer = table.read(rows, self.paths, loader.closed)
+        buffer = self._store.load(self._request.paths, rows, self._loader.closed, self._fixed)
         if view.window or not is_ascending(view.first_rows(members)):
-            locate: Any = rows.searchsorted
-            return lambda a, b: gather(
-                buffer, view, select(members, picks[a:b]), self.paths, locate
-            )
-        # The buffer holds the members in their own order, so picks are its row numbers.
-        buffer.positions, everything = rows, View(range(len(rows)))
-        return lambda a, b: gather(buffer, everything, picks[a:b], self.paths)
+            return Held(buffer, view, members, picks, rows)
+        everything = range(len(rows))  # It holds the members in their order, so none is looked up.
+        return Held(buffer, View(everything), everything, picks)
 
 
-def gather(
-    table: Table,
-    view: View,
-    items: Items,
-    paths: Sequence[Path],
-    locate: Callable[[Array], Array] | None = None,
-) -> Rows:
-    """Some items of a view. `locate` finds the view's rows in a table that holds only some."""
-    rows = {role: view.rows(items, role) for role in {path[0] for path in paths}}
-    columns = {}
-    for path in paths:
-        own = rows[path[0]] if locate is None else locate(as_array(rows[path[0]]))
-        if isinstance(own, range) or own.ndim == 1:
-            columns[path] = table.take(path, as_positions(own))
+def _fetch(stretches: list[tuple[Future[Held], slice]], paths: Sequence[KeyPath]) -> Rows:
+    return join([_gather(held.result(), stretch, paths) for held, stretch in stretches])
+
+
+def _gather(held: Held, stretch: slice, paths: Sequence[KeyPath]) -> Rows:
+    store, view, members, picks, loaded = held
+    items = select(members, picks[stretch])
+    roles = dict.fromkeys(path[0] for path in paths)
+    columns: dict[KeyPath, Column] = {}
+    # In a window, each role has rows of its own.
+    for own in [of_role(paths, str(role)) for role in roles] if view.window else [paths]:
+        rows = view.rows(items, own[0][0])
+        rows = rows if loaded is None else loaded.searchsorted(as_array(rows))
+        if isinstance(rows, range) or rows.ndim == 1:
+            columns |= store.take(own, as_positions(rows))
         else:
-            column = table.take(path, own.ravel())
-            columns[path] = column.reshaped(own.shape + column.values.shape[1:])
+            for path, column in store.take(own, rows.ravel()).items():
+                columns[path] = column.reshaped(rows.shape + column.values.shape[1:])
     first = view.first_rows(items)
-    return Rows(columns, first.copy() if table.positions is None else table.positions[first])
-
-
-def _stretch(load: Load, start: int, stop: int) -> Rows:
-    return load.held.result()(start - load.start, stop - load.start)
-
-
-def _first_rows(parts: list[Callable[[], Rows]], count: int) -> Rows:
-    return join([part() for part in parts]).cycled(count)
-
-
-def _block(
-    make: Make[T], cut: Cut, parts: list[Callable[[], Rows]], head: Future[Rows] | None
-) -> T:
-    rows = [part() for part in parts]
-    if cut.pad and head:
-        rows.append(head.result().cycled(cut.pad))
-    return make(cut, join(rows))
+    if store.positions is None or loaded is not None:
+        return Rows(columns, first.copy())
+    return Rows(columns, store.positions[first])

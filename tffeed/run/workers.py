@@ -8,9 +8,11 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from queue import SimpleQueue
-from typing import Any
+from typing import Any, TypeVar
 
-from tffeed.run.feed import POLL_SECONDS, Pass, T
+from tffeed.core.machine import POLL_SECONDS
+
+T = TypeVar("T")
 
 _live: "weakref.WeakSet[Workers]" = weakref.WeakSet()
 
@@ -88,14 +90,15 @@ def ahead(items: Iterable[T], depth: int) -> Iterator[T]:
         yield waiting.popleft()
 
 
-def results(futures: Iterable[Future[T]]) -> Pass[T]:
+def results(futures: Iterable[Future[T] | None]) -> Iterator[T | None]:
+    """Each result in turn, with None after each short wait."""
     for future in futures:
-        while not future.done():
+        while future and not future.done():
             try:
                 future.exception(POLL_SECONDS)
             except TimeoutError:
                 yield None
-        yield future.result()
+        yield future.result() if future else None
 
 
 @atexit.register

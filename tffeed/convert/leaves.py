@@ -1,0 +1,203 @@
+"""The one place that tells libraries apart. Optional ones are recognised, never imported.
+
+A leaf is one array, series or frame. An address is a leaf's path, followed by a column's name
+if the leaf is a frame.
+"""
+
+import re
+import sys
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from tffeed.convert.arrow import from_arrow
+from tffeed.convert.cells import from_cells
+from tffeed.convert.numpy import from_array
+from tffeed.core.column import Column
+from tffeed.core.errors import DataError
+from tffeed.core.keys import KeyPath, describe
+
+# The column names of each leaf that is a frame, and None for the other leaves.
+Layout = dict[KeyPath, list[str] | None]
+
+
+# How pandas and dask store a nameless index in Arrow. Fed as a column, it could leak the label.
+_STORED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
+
+
+def is_a(leaf: Any, module: str, *classes: str) -> bool:
+    library = sys.modules.get(module)
+    return any(isinstance(leaf, getattr(library, name, ())) for name in classes)
+
+
+def is_dask(leaf: Any) -> bool:
+    return is_a(leaf, "dask.array", "Array") or is_a(leaf, "dask.dataframe", "DataFrame", "Series")
+
+
+def is_stored(leaf: Any) -> bool:
+    return is_a(leaf, "h5py", "Dataset") or is_a(leaf, "zarr", "Array")
+
+
+def is_sparse(leaf: Any) -> bool:
+    return is_a(leaf, "scipy.sparse", "spmatrix", "sparray")
+
+
+def is_in_memory(leaf: Any) -> bool:
+    interfaces = ("__array__", "__arrow_c_stream__", "__arrow_c_array__")
+    return not (is_dask(leaf) or is_stored(leaf)) and (
+        isinstance(leaf, list | range)
+        or is_sparse(leaf)
+        or is_a(leaf, "tensorflow", "RaggedTensor")
+        or any(hasattr(leaf, interface) for interface in interfaces)
+    )
+
+
+def is_stream(leaf: Any) -> bool:
+    if is_in_memory(leaf) or is_stored(leaf) or isinstance(leaf, str | bytes):
+        return False
+    return callable(leaf) or isinstance(leaf, Iterable)
+
+
+def column_labels(leaf: Any) -> list[Any] | None:
+    """A frame's columns as it names them, or None if the leaf is no frame."""
+    if is_a(leaf, "pandas", "DataFrame") or is_a(leaf, "dask.dataframe", "DataFrame"):
+        return list(leaf.columns)
+    if isinstance(leaf, pa.Table | pa.RecordBatch) or is_a(leaf, "polars", "DataFrame"):
+        own = leaf.column_names if hasattr(leaf, "column_names") else leaf.columns
+        return [name for name in own if not _STORED_INDEX.fullmatch(name)]
+    names = getattr(getattr(leaf, "dtype", None), "names", None)
+    return list(names) if names else None
+
+
+def layout_of(leaves: Mapping[KeyPath, Any]) -> Layout:
+    labels = {path: column_labels(leaf) for path, leaf in leaves.items()}
+    return {path: None if own is None else list(map(str, own)) for path, own in labels.items()}
+
+
+def by_leaf(
+    leaves: Mapping[KeyPath, Any], addresses: Iterable[KeyPath]
+) -> dict[KeyPath, list[KeyPath]]:
+    """Addresses, grouped by the leaf that holds them."""
+    groups: dict[KeyPath, list[KeyPath]] = {}
+    for address in dict.fromkeys(addresses):
+        groups.setdefault(address if address in leaves else address[:-1], []).append(address)
+    return groups
+
+
+def labels_of(frame: Any, addresses: Iterable[KeyPath]) -> dict[KeyPath, Any]:
+    """The frame's own label for each address."""
+    found: dict[Any, list[Any]] = {}
+    for label in column_labels(frame) or ():
+        found.setdefault(str(label), []).append(label)
+    labels = {}
+    for address in addresses:
+        matches = found.get(address[-1], [])
+        if len(matches) != 1:
+            problem = "a duplicate column name. Rename one" if matches else "missing. Add it"
+            raise DataError(f"{describe(address)} is {problem}, or leave it out with columns=.")
+        labels[address] = matches[0]
+    return labels
+
+
+def n_rows(path: KeyPath, leaf: Any) -> int:
+    shape = getattr(leaf, "shape", None)
+    if isinstance(leaf, str | bytes) or not (
+        hasattr(leaf, "__len__") if shape is None else len(shape)
+    ):
+        raise DataError(
+            f"{describe(path)} is the single value {leaf!r}, not rows. Put rows in a list or an "
+            "array; a tuple or a dict holds several inputs."
+        )
+    return len(leaf) if shape is None else int(shape[0])
+
+
+def common_length(lengths: Mapping[KeyPath, int], where: str = "") -> int:
+    (first, length), *others = lengths.items()
+    for path, other in others:
+        if other != length:
+            raise DataError(
+                f"{describe(first)} has {length} rows but {describe(path)} has {other}{where}. "
+                "Give them the same length: one row of each belongs together."
+            )
+    return length
+
+
+def check_aligned(leaves: Mapping[KeyPath, Any], first_row: int = 0) -> int:
+    """The number of rows, on which all leaves must agree."""
+    where = f", in the chunk that starts at row {first_row}" if first_row else ""
+    length = common_length({path: n_rows(path, leaf) for path, leaf in leaves.items()}, where)
+    if "pandas" in sys.modules and len(leaves) > 1:
+        from tffeed.convert.pandas import check_indexes
+
+        check_indexes(leaves, first_row)
+    return length
+
+
+def cut(leaf: Any, start: int, stop: int) -> Any:
+    if isinstance(leaf, Column):
+        return leaf.take(slice(start, stop))
+    return getattr(leaf, "iloc", leaf)[start:stop]
+
+
+def read_columns(
+    leaves: Mapping[KeyPath, Any], addresses: Iterable[KeyPath]
+) -> dict[KeyPath, Column]:
+    """Convert the given addresses, and look at nothing else."""
+    columns = {}
+    for path, own in by_leaf(leaves, addresses).items():
+        leaf = leaves[path]
+        for address, label in ({path: None} if own == [path] else labels_of(leaf, own)).items():
+            try:
+                columns[address] = to_column(leaf if address == path else leaf[label])
+            except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+                raise DataError(
+                    f"{describe(address)} has a type that Arrow cannot read ({error}). Cast it to "
+                    "an ordinary one, or leave it out with columns=."
+                ) from error
+    return columns
+
+
+def to_column(leaf: Any) -> Column:
+    if isinstance(leaf, Column):
+        return leaf
+    if isinstance(leaf, np.ndarray):
+        return from_array(leaf)
+    if isinstance(leaf, list | range):
+        return from_cells(leaf)
+    if is_a(leaf, "pandas", "Series", "Index") or is_a(
+        leaf, "pandas.api.extensions", "ExtensionArray"
+    ):
+        from tffeed.convert.pandas import from_pandas
+
+        return from_pandas(leaf)
+    if isinstance(leaf, pa.Array | pa.ChunkedArray):
+        of_pandas = getattr(leaf.type, "extension_name", "").startswith("pandas.")
+        return to_column(leaf.to_pandas()) if of_pandas else from_arrow(leaf)
+    if is_a(leaf, "polars", "Series") and leaf.dtype.is_object():
+        return from_cells(leaf.to_list())  # Arrow would get the objects' addresses.
+    if hasattr(leaf, "__arrow_c_stream__"):
+        return from_arrow(pa.chunked_array(leaf))
+    if is_sparse(leaf):
+        return _from_sparse(leaf)
+    if is_a(leaf, "tensorflow", "RaggedTensor"):
+        return from_cells(leaf.to_list())
+    return from_array(leaf)
+
+
+def _from_sparse(leaf: Any) -> Column:
+    if leaf.shape[1:] in ((), (1,)) or leaf.ndim > 2:
+        return Column(leaf.toarray())
+    rows = leaf.tocsr()
+    if not rows.has_canonical_format:  # A cell may be split over several entries.
+        rows = rows.copy()
+        rows.sum_duplicates()
+    return Column(rows)
+
+
+def require_rows(count: int) -> None:
+    if not count:
+        raise DataError(
+            "The data is empty: x has no rows. Check the step that loads or filters it."
+        )

@@ -1,0 +1,1 @@
+"""What every floor uses: `Column`, key paths, errors, the options, and the machine."""

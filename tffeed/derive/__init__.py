@@ -1,0 +1,1 @@
+"""Recipes from recipes: other options or data, parts, windows and caches."""

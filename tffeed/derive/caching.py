@@ -1,0 +1,32 @@
+"""A recipe over a cache: one that is written now, or one that was kept."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from tffeed.core.options import Options
+from tffeed.derive.construct import handed_down
+from tffeed.run.recipe import Recipe
+from tffeed.run.scan import scan
+from tffeed.stores import cache
+
+
+def cached(recipe: Recipe, path: str | os.PathLike[str] | None, overwrite: bool) -> Recipe:
+    schema, spacing = recipe.schema, recipe.view.spacing if recipe.by_position else None
+    if recipe.window:  # Each is stored as one row.
+        schema = replace(schema, fields=tuple(field.without_columns() for field in schema.fields))
+        spacing = "overlapping"
+    with recipe.store.all_or_nothing():
+        rows = scan(recipe, list(recipe.fields), "Caching")
+        store = cache.create(path, overwrite, schema, rows, spacing)
+    return Recipe(
+        store, Options.parse(handed_down(recipe, Options) | {"x": store}), shard=recipe.shard
+    )
+
+
+def loaded(path: str | os.PathLike[str], given: Mapping[str, Any]) -> Recipe:
+    store = cache.read(Path(path).absolute())
+    options = Options.parse({**given, "x": store})
+    return Recipe(store.under(options, given), options)

@@ -1,0 +1,62 @@
+"""Make a recipe: from a constructor's arguments, or from another with other options or data."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from tffeed.core.keys import rebuild
+from tffeed.core.options import Options, StreamOptions
+from tffeed.derive.beside import weights_of_all_rows
+from tffeed.derive.windows import windows
+from tffeed.encode.binding import IfPresent, split_weights
+from tffeed.encode.schema import Schema
+from tffeed.run.recipe import Recipe
+from tffeed.stores.registry import OPTIONS, Family, open_store
+
+
+def create(family: Family, given: Mapping[str, Any], schema: Schema | None = None) -> Recipe:
+    store = open_store(family, given, schema)
+    return Recipe(store, store.options)
+
+
+def with_options(recipe: Recipe, changes: Mapping[str, Any]) -> Recipe:
+    if changes.keys() & {"x", "y"}:
+        raise TypeError("with_options keeps the data. Use with_data for other data.")
+    recipe.store.check_unchanged()
+    if "sample_weight" in changes and recipe.store.folder is None:
+        weights = weights_of_all_rows(recipe, changes["sample_weight"])
+        changes = {**changes, "sample_weight": weights}
+    options = recipe.options.changed(changes, _weight_columns(recipe).values())
+    recipe = replace(recipe, store=recipe.store.under(options, changes), options=options)
+    if recipe.window and (recipe.window.horizon is None) == bool(recipe.labels):
+        raise ValueError(
+            "Whether there are labels decides the windows. Set target before windows()."
+        )
+    return recipe
+
+
+def with_data(recipe: Recipe, family: Family, x: Any, y: Any, sample_weight: Any) -> Recipe:
+    if sample_weight is None:
+        names = {path: IfPresent(name) for path, name in _weight_columns(recipe).items()}
+        sample_weight = rebuild(names, "weight")
+    given = handed_down(recipe, OPTIONS[family]) | {"x": x, "y": y, "sample_weight": sample_weight}
+    child = replace(create(family, given, recipe.store.schema), shard=recipe.shard)
+    if recipe.windowing is None:
+        return child
+    if not isinstance(recipe.windowing[-1], str | int | None):
+        raise ValueError(
+            "These windows were grouped by an array that belongs to the old data. Call with_data "
+            "on the feeder that they were cut from, and then windows()."
+        )
+    return windows(child, *recipe.windowing)
+
+
+def handed_down(recipe: Recipe, heir: type[Options]) -> dict[str, Any]:
+    given = recipe.options.handed_down(heir)
+    if recipe.batch_size is None and heir is not StreamOptions:
+        given["batch_size"] = recipe.store.item_rows  # There, None would mean all rows at once.
+    return given
+
+
+def _weight_columns(recipe: Recipe) -> dict[Any, Any]:
+    return split_weights(recipe.options.sample_weight)[1]

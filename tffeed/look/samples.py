@@ -1,0 +1,53 @@
+"""Collect the rows that `plot_samples` draws, with their predictions."""
+
+from contextlib import closing
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tffeed.core.keys import KeyPath, flatten
+from tffeed.encode.codecs import labels_of
+from tffeed.look.plot import Sample, plot
+from tffeed.out.arrays import numpy_batches
+from tffeed.out.decode import decode
+from tffeed.run.recipe import Recipe
+from tffeed.run.request import Request
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+def plot_samples(request: Request, n: int, predictions: Any) -> "Figure":
+    recipe, samples = request.recipe, list[Sample]()
+    with closing(numpy_batches(request)) as batches:
+        for batch in batches:
+            samples += Sample.all_of(batch, n - len(samples))
+            if len(samples) == n:
+                break
+    fields, labels, decoded = recipe.fields, labels_of(recipe.schema.fields), None
+    if predictions is not None:
+        has_classes = any(label.n_classes for label in labels)
+        everything = flatten(
+            decode(labels, predictions, 0.5) if has_classes else predictions, ("y",)
+        )
+        places = _places(recipe, [sample.row for sample in samples], everything)
+        decoded = {path: np.asarray(values)[places] for path, values in everything.items()}
+    flat = all(len(field.shape) < 3 for path, field in fields.items() if path[0] == "x")
+    series = flat and (bool(recipe.window) or any(field.ragged for field in fields.values()))
+    return plot(samples, fields, labels, decoded, series)
+
+
+def _places(recipe: Recipe, rows: list[int], predictions: dict[KeyPath, Any]) -> Any:
+    """Where the given rows stand in the order of "predict"."""
+    counts = {len(values) for values in predictions.values()}
+    if recipe.shard.workers > 1:
+        raise ValueError("Plot predictions from the whole feeder, not from one of its shards.")
+    if counts != {recipe.n_samples or max(*counts, max(rows) + 1)}:
+        raise ValueError(
+            f"There are {min(counts)} predictions for {recipe.n_samples or 'more'} rows. "
+            'Pass the output for the whole of dataset("predict").'
+        )
+    if not recipe.by_position:
+        return rows
+    order = recipe.positions
+    return [int((order == row).argmax()) for row in rows]

@@ -1,0 +1,41 @@
+"""Who is using a dataset right now.
+
+Neither `Dataset.zip` nor Keras tells a dataset what it is given to, and some of those uses go
+wrong in silence. The stack is the only place that shows them. It is only read, and only to refuse.
+"""
+
+import inspect
+from collections.abc import Iterator
+from types import FrameType
+from typing import Any
+
+import tensorflow as tf
+
+from tffeed.out.tf.bridge import Dataset
+
+_KERAS_LOOPS = ("fit", "evaluate", "predict")
+
+
+def zipped() -> list[Dataset]:
+    """The datasets that `Dataset.zip` is joining."""
+    for frame in _frames():
+        if frame.f_code is tf.data.Dataset.zip.__code__:
+            return list(tf.nest.flatten(frame.f_locals.get("datasets") or ()))
+    return []
+
+
+def keras_loop(dataset: Dataset) -> tuple[str, Any] | None:
+    """The name of the Keras method that has this dataset as its data, and its model."""
+    for frame in _frames():
+        if frame.f_code.co_name in _KERAS_LOOPS and frame.f_locals.get("x") is dataset:
+            model = frame.f_locals.get("self")
+            if isinstance(model, tf.keras.Model):
+                return frame.f_code.co_name, model
+    return None
+
+
+def _frames() -> Iterator[FrameType]:
+    frame = inspect.currentframe()
+    while frame:
+        yield frame
+        frame = frame.f_back

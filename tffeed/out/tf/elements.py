@@ -1,0 +1,69 @@
+"""A request's batches in the graph: pulled from Python, put through the hooks, and arranged."""
+
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import tensorflow as tf
+
+from tffeed.core.keys import ROLES, flatten_roles, rebuild
+from tffeed.out.batch import batches_of
+from tffeed.out.tf import bridge, wire
+from tffeed.out.tf.bridge import Dataset
+from tffeed.out.tf.hooks import apply_hooks
+from tffeed.out.tf.lift import NeedsSample
+from tffeed.out.tf.mapping import map_batches
+from tffeed.out.tf.sender import Sender, note, notes
+from tffeed.run.passes import blocks
+from tffeed.run.request import Request
+
+Arrange = Callable[[Any, Any, Any], Any]  # Makes a dataset's element from x, y and weight.
+
+
+def elements(request: Request, arrange: Arrange) -> tuple[Dataset, Sender]:
+    if not request.hooks:
+        return _pull(request, request.slots, lambda raw: arrange(*map(raw.get, ROLES)))
+    dataset, sender = _pull(request, [*request.slots, *notes(request)], dict)
+    hooked = partial(map_batches, dataset, lambda raw: arrange(*apply_hooks(request, raw)), request)
+    try:
+        return hooked(), sender
+    except NeedsSample:
+        _try_on_first_batch(request)
+        return hooked(), sender
+
+
+def by_role(*batch: Any) -> dict[str, Any]:
+    return {role: part for role, part in zip(ROLES, batch, strict=True) if part is not None}
+
+
+def _pull(
+    request: Request, slots: Any, arrange: Callable[[dict[str, Any]], Any]
+) -> tuple[Dataset, Sender]:
+    places = {slot.path: place for place, slot in enumerate(slots)}
+    layout = arrange({str(role): rebuild(places, str(role)) for role, *_ in places})
+    ordered = [slots[place] for place in tf.nest.flatten(layout)]
+    specs = [
+        tf.TensorSpec([request.static_batch_size, *s.shape], wire.tensor_dtype(s)) for s in ordered
+    ]
+    sender = Sender(request, ordered)
+    spec = tf.nest.pack_sequence_as(layout, specs)
+    return bridge.pull(sender, ordered, spec, request.one_by_one, not request.one_shot), sender
+
+
+def _try_on_first_batch(request: Request) -> None:
+    """Run the hooks outside the graph, to see what their NumPy functions return."""
+    with closing(blocks(replace(request, look=True))) as made:
+        block = next(made)
+    leaves = flatten_roles(*next(batches_of(block))[:3])
+    leaves |= {s.path: note(request, s.path, block)[: block.cut.size] for s in notes(request)}
+    # A second try with longer rows shows which axes follow the padding.
+    longer = {path: leaves[path].repeat(2, axis=1) for path in request.outputs.pad_values()}
+    tries = (
+        [leaves, leaves | longer | {("lengths",): 2 * leaves["lengths",]}] if longer else [leaves]
+    )
+    with tf.init_scope():
+        for arrays in tries:
+            tensors = {path: tf.constant(array) for path, array in arrays.items()}
+            apply_hooks(request, {str(role): rebuild(tensors, str(role)) for role, *_ in tensors})

@@ -1,0 +1,50 @@
+"""What Keras needs beside a dataset: symbolic inputs, and a callback that keeps epochs in step."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from tffeed.core.keys import KeyPath, rebuild
+from tffeed.encode.outputs import Slot
+from tffeed.order.epochs import EpochCounter, Loop
+
+_KERAS_3 = hasattr(tf.keras, "ops")
+
+
+def inputs(slots: Sequence[Slot]) -> Any:
+    """A `keras.Input` for each leaf of x, from its dtype and shape."""
+    specs = {slot.path: slot for slot in slots if slot.path[0] == "x"}
+    made: dict[KeyPath, Any] = {}
+    used = {str(path[-1]) for path in specs}
+    for path, spec in specs.items():
+        wanted = "_".join(
+            map(str, path[1:] if len(path) > 1 and isinstance(path[1], str) else path)
+        )
+        name = wanted.replace("/", "_") or "x"  # Keras forbids the slash.
+        while (name in used and name != path[-1]) or name in (own.name for own in made.values()):
+            name += "_"
+        dtype = "string" if spec.dtype.hasobject else spec.dtype.name
+        made[path] = tf.keras.Input(spec.shape, dtype=dtype, name=name)
+    return rebuild(made, "x")
+
+
+class FollowEpochs(tf.keras.callbacks.Callback):  # type: ignore[misc]
+    """Makes a fit's first training pass begin where Keras's own epoch count says."""
+
+    def __init__(self, counter: EpochCounter) -> None:
+        super().__init__()
+        self._counter, self._starting = counter, True
+
+    def on_train_begin(self, logs: Any = None) -> None:
+        self._starting = True
+
+    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
+        if self._starting:
+            # Keras 3 runs an epoch's last execution in full. Keras 2 cuts it short.
+            at_once = self.model.steps_per_execution if _KERAS_3 else 1
+            self._counter.follow(Loop(epoch, (self.params or {}).get("steps"), at_once))
+        self._starting = False
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        self._counter.finish(epoch)

@@ -1,0 +1,22 @@
+"""Tell tf.data how many batches a pass has."""
+
+import tensorflow as tf
+
+from tffeed.out.tf.bridge import Dataset
+from tffeed.run.request import ENDLESS, Request
+
+
+def with_length(dataset: Dataset, request: Request) -> Dataset:
+    if not fits_in_graph(request) or (length := request.length()) is None:
+        return dataset
+    count = tf.data.INFINITE_CARDINALITY if length == ENDLESS else length
+    return dataset.apply(tf.data.experimental.assert_cardinality(count))
+
+
+def fits_in_graph(request: Request) -> bool:
+    # Across workers, Keras 2 splits each batch of a shard again, yet would stop at this length.
+    return not (request.one_shot or (request.sharded and among_workers()))
+
+
+def among_workers() -> bool:
+    return any("/job:" in device.name for device in tf.config.list_logical_devices("CPU"))

@@ -1,0 +1,28 @@
+"""The tf.data options that a feeder's datasets run under."""
+
+from typing import Any
+
+import tensorflow as tf
+
+from tffeed.run.request import Request
+
+
+def inherited(request: Request) -> Any:
+    """The options that must also hold for whatever a user builds on the dataset."""
+    options = tf.data.Options()
+    policy = tf.data.experimental.AutoShardPolicy
+    options.experimental_distribute.auto_shard_policy = (
+        policy.OFF if request.sharded else policy.DATA
+    )
+    options.experimental_warm_start = False  # An iterator that is never read claims no epoch.
+    if request.one_shot:  # A prefetch that tf.data adds by itself would drop rows for good.
+        options.autotune.enabled = False
+        options.experimental_optimization.inject_prefetch = False
+    return options
+
+
+def untuned() -> Any:
+    options = tf.data.Options()
+    options.autotune.enabled = False
+    options.experimental_optimization.apply_default_optimizations = False
+    return options

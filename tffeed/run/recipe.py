@@ -1,0 +1,166 @@
+"""What a feeder is: a store, its options, and the part of its rows that the feeder serves."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from tffeed.core.arguments import require_shared, whole
+from tffeed.core.keys import Array, KeyPath
+from tffeed.core.lazy import lazy
+from tffeed.core.options import ANY_ROW, LastBatch, Options
+from tffeed.encode.codecs import Codec, Label, labels_of
+from tffeed.encode.schema import Schema
+from tffeed.order.schedule import Schedule, Shard
+from tffeed.order.segments import Items
+from tffeed.order.views import View, Window
+from tffeed.stores.base import Access, Store
+
+_INDEX_BYTES = 16  # What each row in a buffer costs beside its data.
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    store: Store
+    options: Options
+    part: View | None = None  # None stands for all rows, whose number may not be known yet.
+    shard: Shard = field(default_factory=Shard)
+    windowing: tuple[Any, ...] | None = None  # The arguments of `windows`, for `with_data`.
+
+    def __post_init__(self) -> None:
+        """Refuse what the store cannot do. This reads none of the data."""
+        options = self.options
+        for name in options.in_use(ANY_ROW):
+            self.store.require(Access.ANY_ROW, name)
+        if self.shard.workers > 1 and (options.shuffle or self.part is not None):
+            require_shared(options.seed)
+        if self.by_position:
+            return
+        if options.counts_classes:
+            raise ValueError(
+                'class_weight="balanced" must count the labels before the first batch, which a '
+                "stream cannot do. Pass the weights, or set it with with_options on feeder.cache()."
+            )
+        if options.batch_size is None and (options.shuffle or options.last_batch != "keep"):
+            raise ValueError(
+                "With batch_size=None the stream's own batches are passed on, so shuffle and "
+                "last_batch have nothing to act on. Pass chunked=True and a batch_size."
+            )
+        if options.last_batch == "roll_over":
+            self.require_steps("roll_over")
+        if self.shard.workers > 1:
+            self.require_steps("shard")
+
+    def require_steps(self, name: str) -> None:
+        """For what must find a given step of a given epoch."""
+        self.store.require(Access.AGAIN, name)
+        if not (self.by_position or (self.n_items and self.batch_size)):
+            raise ValueError(
+                f"{name} needs to know the steps in an epoch. Give the stream n_samples and a "
+                "batch_size, or use feeder.cache()."
+            )
+
+    def sharded(self, index: int, count: int) -> "Recipe":
+        index = whole("index", index, 0, whole("count", count, 1) - 1)
+        worker, workers = self.shard
+        return replace(self, shard=Shard(worker * count + index, workers * count))
+
+    @property
+    def by_position(self) -> bool:
+        """Whether its rows can be picked by number, which is what a `view` does."""
+        return self.store.access >= Access.BY_CHUNK
+
+    @lazy
+    def view(self) -> View:
+        if self.part is not None:
+            return self.part
+        return View(range(self.store.n_rows or 0), spacing=self.store.spacing)
+
+    @lazy
+    def by_chunk(self) -> tuple[Array, Items]:
+        return self.view.by_chunk(self.store.edges)
+
+    @property
+    def window(self) -> Window | None:
+        return None if self.part is None else self.part.window
+
+    @property
+    def n_items(self) -> int | None:
+        """The rows or windows of an epoch, before sharding."""
+        return self.store.n_rows if self.part is None else len(self.part)
+
+    @lazy
+    def fields(self) -> Mapping[KeyPath, Codec]:
+        """The store's fields, with the axes that windows add."""
+        if (window := self.window) is None:
+            return self.store.fields
+        return {
+            path: replace(own, shape=window.axes(path[0]) + own.shape)
+            for path, own in self.store.fields.items()
+        }
+
+    @property
+    def labels(self) -> list[Label]:
+        return labels_of(self.fields.values())
+
+    @property
+    def schema(self) -> Schema:
+        """With this recipe's `fields`, and the labels also where only the encoding has them."""
+        schema = self.store.schema
+        return replace(schema, fields=tuple(self.fields.get(f.path, f) for f in schema.fields))
+
+    @property
+    def positions(self) -> Array:
+        """Where each item stands in the data first given."""
+        rows, positions = self.view.first_rows(), self.store.positions
+        return rows if positions is None else positions[rows]
+
+    @property
+    def seed(self) -> int | None:
+        """What a training epoch is shuffled by, if it is."""
+        return self.options.seed if self.options.shuffle else None
+
+    @property
+    def batch_size(self) -> int | None:
+        """None only for a stream of ready-made batches."""
+        if self.options.batch_size or not self.by_position:
+            return self.options.batch_size
+        return -(-len(self.view) // self.shard.workers)
+
+    @property
+    def buffer_rows(self) -> int:
+        return self.options.buffer_rows(_INDEX_BYTES + sum(map(self.store.row_bytes, self.fields)))
+
+    @lazy
+    def buffer_items(self) -> int:
+        if (window := self.window) is None:
+            return self.buffer_rows
+        # A buffer holds the windows' rows, not the windows.
+        rows_each = min(window.span, -(-len(window.sequence) // len(self.view)))
+        return max(1, self.buffer_rows // rows_each)
+
+    def schedule(self, last_batch: LastBatch) -> Schedule | None:
+        n, batch_size = self.n_items, self.batch_size
+        return Schedule(n, batch_size, last_batch, self.shard) if n and batch_size else None
+
+    @property
+    def n_samples(self) -> int | None:
+        """The rows that "eval" gives this worker."""
+        if self.shard.workers == 1:
+            return self.n_items
+        schedule = self.schedule("pad" if self.batch_size == 1 else "keep")
+        return schedule.rows_before(schedule.steps) if schedule else None
+
+    @property
+    def steps(self) -> int | None:
+        """The batches in a training epoch, if that is known."""
+        if schedule := self.schedule(self.options.last_batch):
+            return schedule.steps
+        return None if self.batch_size else self.store.n_batches
+
+    def item_bytes(self, paths: Iterable[KeyPath]) -> int:
+        window = self.window
+        return _INDEX_BYTES + sum(
+            self.store.row_bytes(path) * (math.prod(window.axes(path[0])) if window else 1)
+            for path in paths
+        )

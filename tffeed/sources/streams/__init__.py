@@ -1,1 +1,0 @@
-"""Iterators: `stream` opens them, and `items` and `rows` turn what they give into columns."""

@@ -1,0 +1,152 @@
+"""A store that gives whole chunks, in any order: the base of dask, HDF5 and Zarr."""
+
+import threading
+from abc import abstractmethod
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+
+from tffeed.core.column import Column, concat
+from tffeed.core.errors import DataError, report
+from tffeed.core.keys import Address, Array, KeyPath, describe
+from tffeed.core.machine import empty
+from tffeed.core.progress import progress
+from tffeed.core.rows import Rows
+from tffeed.core.tallies import count_values
+from tffeed.encode.encoder import Encoder
+from tffeed.stores.base import Access, Fixed, Store
+from tffeed.stores.encoded import EncodedStore
+from tffeed.stores.raw import RawStore
+
+T = TypeVar("T")
+
+# Turns a chunk's columns and first row into a result. It may run in another process.
+Work = Callable[[dict[Address, Column], int], T]
+
+
+class ChunkStore(RawStore):
+    access = Access.BY_CHUNK
+
+    @abstractmethod
+    def read(
+        self,
+        jobs: Mapping[int, Work[T]],
+        addresses: Sequence[Address],
+        deliver: Callable[[int, T], None],
+    ) -> None:
+        """Run each chunk's job, and deliver the results. An error in `deliver` stops the rest."""
+
+    def require_fixed_rows(self, addresses: Sequence[Address], chunks: Collection[int]) -> None:
+        """Refuse, now or when they are read, if rows move between or within these chunks."""
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.edges[-1])
+
+    def tally(self, address: Address) -> Counter[Any]:
+        total: Counter[Any] = Counter()
+        for counts in self._scan(address, count_values):
+            total.update(counts)
+        return total
+
+    def whole_column(self, address: Address) -> Column:
+        joined = concat(chunks := self._scan(address, Column.compact))
+        if any(chunk.missing is not None for chunk in chunks):
+            joined.missing = np.concatenate([chunk.gaps() for chunk in chunks])
+        return joined
+
+    def load(
+        self,
+        paths: Sequence[KeyPath],
+        rows: Array,
+        stopped: Callable[[], bool],
+        fixed: Fixed = "none",
+    ) -> Store:
+        edges, addresses = self.edges, self.encoder.addresses(paths)
+        bounds = np.searchsorted(rows, edges)
+        jobs, cut = {}, []
+        for chunk in np.flatnonzero(np.diff(bounds)).tolist():
+            wanted = rows[bounds[chunk] : bounds[chunk + 1]]
+            whole = len(wanted) == edges[chunk + 1] - edges[chunk]
+            jobs[chunk] = partial(_encode_chunk, self.encoder, paths, None if whole else wanted)
+            cut += [] if whole else [chunk]
+        if fixed != "none":
+            self.require_fixed_rows(addresses, list(jobs) if fixed == "all" else cut)
+        buffer = _Buffer(bounds, stopped)
+        self.read(jobs, addresses, buffer.deliver)
+        return EncodedStore(self.schema, Rows(buffer.columns(paths), rows))
+
+    def _scan(self, address: Address, summarise: Callable[[Column], T]) -> list[T]:
+        """A summary of each chunk of one column."""
+        chunks = np.flatnonzero(np.diff(self.edges)).tolist()
+        results: dict[int, T] = {}
+        with progress(f"Scanning {describe(address)}", len(chunks), "chunks") as bar:
+
+            def deliver(chunk: int, result: T) -> None:
+                results[chunk] = result
+                bar.update()
+
+            self.read(dict.fromkeys(chunks, partial(_summary, summarise)), [address], deliver)
+        return [results[chunk] for chunk in chunks]
+
+
+def _summary(summarise: Callable[[Column], T], columns: dict[Address, Column], first_row: int) -> T:
+    return summarise(*columns.values())
+
+
+class _Buffer:
+    """Dense chunks go straight to their place, so that a buffer is never held twice."""
+
+    def __init__(self, bounds: Array, stopped: Callable[[], bool]) -> None:
+        self._bounds, self._stopped, self._lock = bounds, stopped, threading.Lock()
+        self._dense: dict[KeyPath, Array] = {}
+        self._parts: dict[int, dict[KeyPath, Column]] = {}
+        self._errors: dict[int, DataError] = {}
+
+    def deliver(self, chunk: int, columns: dict[KeyPath, Column] | DataError) -> None:
+        if self._stopped():
+            raise InterruptedError("The pass was closed.")
+        if isinstance(columns, DataError):
+            self._errors[chunk] = columns
+        else:
+            self._parts[chunk] = {at: self._placed(chunk, at, own) for at, own in columns.items()}
+
+    def columns(self, paths: Sequence[KeyPath]) -> dict[KeyPath, Column]:
+        if errors := [self._errors[chunk] for chunk in sorted(self._errors)]:
+            faults = [fault for error in errors for fault in error.faults]
+            raise report(faults) if faults else errors[0]
+        columns = {}
+        for path in paths:
+            parts = [self._parts[chunk][path] for chunk in sorted(self._parts)]
+            in_place = path in self._dense and not any(part.sparse for part in parts)
+            columns[path] = Column(self._dense[path]) if in_place else concat(parts)
+        return columns
+
+    def _placed(self, chunk: int, path: KeyPath, column: Column) -> Column:
+        if column.offsets is not None or column.words is not None or column.sparse:
+            return column.compact()
+        values = column.values
+        with self._lock:
+            if path not in self._dense:
+                self._dense[path] = empty((int(self._bounds[-1]), *values.shape[1:]), values.dtype)
+        place = self._dense[path][self._bounds[chunk] : self._bounds[chunk + 1]]
+        place[...] = values
+        return Column(place)
+
+
+def _encode_chunk(
+    encoder: Encoder,
+    paths: Sequence[KeyPath],
+    rows: Array | None,
+    raw: dict[Address, Column],
+    start: int,
+) -> dict[KeyPath, Column] | DataError:
+    if rows is not None:
+        raw = {at: column.take(rows - start) for at, column in raw.items()}
+    try:
+        return encoder.encode_to_keep(paths, raw, start if rows is None else rows)
+    except DataError as error:
+        return error.with_traceback(None)  # Its frames would keep the whole chunk alive.

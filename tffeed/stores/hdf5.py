@@ -1,0 +1,134 @@
+"""HDF5 and Zarr arrays, read in whole storage chunks."""
+
+import math
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from tffeed.convert.leaves import (
+    by_leaf,
+    check_aligned,
+    cut,
+    is_a,
+    is_stored,
+    n_rows,
+    read_columns,
+    require_rows,
+    to_column,
+)
+from tffeed.core.column import SAMPLE_ROWS, Column
+from tffeed.core.errors import DataError
+from tffeed.core.keys import Array, KeyPath, describe
+from tffeed.core.options import Options
+from tffeed.encode.plan import plan
+from tffeed.stores.chunks import ChunkStore, T, Work
+
+_READ_BYTES = 1 << 20  # Smaller reads cost more in calls than in data.
+_READS_PER_BUFFER = 16  # Larger reads would leave little to mix.
+_SPOTS = _ROWS_PER_SPOT = 8  # Where the size of rows that vary is measured.
+
+
+class HDF5Store(ChunkStore):
+    def _open(self) -> None:
+        self._open_by_position(is_stored)
+        leaves, buffer_rows = self.leaves, self.options.buffer_rows
+        total = check_aligned(leaves)
+        require_rows(total)
+        stored = {path: leaf for path, leaf in leaves.items() if is_stored(leaf)}
+        sizes = {at: max(1, math.prod(a.shape[1:]) * a.dtype.itemsize) for at, a in stored.items()}
+        units = {path: int((leaf.chunks or (1,))[0]) for path, leaf in stored.items()}
+        rows = _rows_per_read(sizes, units, buffer_rows)
+        self._spread = {at: _spread(leaf) for at, leaf in stored.items() if leaf.dtype.hasobject}
+        sizes |= {path: _row_bytes(sample) for path, sample in self._spread.items()}
+        # Reads decide the seeded order, so the rows' true size counts only where it has to.
+        if self._spread and min(rows, total) > buffer_rows(sum(sizes.values())):
+            # An HDF5 chunk holds only references to such rows, so any part of it can be read.
+            units |= {at: 1 for at in self._spread if is_a(stored[at], "h5py", "Dataset")}
+            rows = _rows_per_read(sizes, units, buffer_rows)
+        self._edges = np.append(np.arange(0, total, rows), total)
+
+    def _begin(self) -> None:
+        self.encoder = plan(self, self.options, self._inherited)  # At once: it reads little.
+
+    def must_reopen(self, options: Options, changes: Collection[str]) -> bool:
+        return "shuffle_buffer" in changes or super().must_reopen(options, changes)
+
+    @property
+    def edges(self) -> Array:
+        return self._edges
+
+    def sample(
+        self, addresses: Sequence[KeyPath], labels: Collection[KeyPath] = ()
+    ) -> dict[KeyPath, Column]:
+        heads = self._columns(addresses, 0, min(SAMPLE_ROWS, int(self._edges[1])))
+        varying = [at for at in addresses if at in self._spread or at[:-1] in self._spread]
+        for address, spread in read_columns(self._spread, varying).items():
+            if spread.row_bytes > 2 * heads[address].row_bytes:  # The first rows are not typical.
+                heads[address] = spread
+        return heads
+
+    def read(
+        self,
+        jobs: Mapping[int, Work[T]],
+        addresses: Sequence[KeyPath],
+        deliver: Callable[[int, T], None],
+    ) -> None:
+        for path in by_leaf(self.leaves, addresses):
+            if (length := _current_length(path, self.leaves[path])) < self._edges[-1]:
+                raise _shrunk(path, length, self._edges[-1])
+        for chunk, work in jobs.items():
+            start, stop = self._edges[chunk : chunk + 2].tolist()
+            deliver(chunk, work(self._columns(addresses, start, stop), start))
+
+    def _columns(
+        self, addresses: Sequence[KeyPath], start: int, stop: int
+    ) -> dict[KeyPath, Column]:
+        parts = {at: cut(self.leaves[at], start, stop) for at in by_leaf(self.leaves, addresses)}
+        for path, part in parts.items():
+            if n_rows(path, part) != stop - start:
+                raise _shrunk(path, n_rows(path, self.leaves[path]), self._edges[-1])
+        return read_columns(parts, addresses)
+
+
+def _shrunk(path: KeyPath, length: int, expected: int) -> DataError:
+    return DataError(
+        f"{describe(path)} has {length} rows, but it was counted to have {expected} when the "
+        "feeder was made. Make a new feeder after resizing it."
+    )
+
+
+def _current_length(path: KeyPath, leaf: Any) -> int:
+    if is_a(leaf, "zarr", "Array"):  # It remembers its shape, and fills in the rows that are gone.
+        import zarr
+
+        with suppress(OSError, ValueError):  # Not every store can be opened again.
+            leaf = zarr.open_array(store=leaf.store, path=leaf.path, mode="r")
+    return n_rows(path, leaf)
+
+
+def _spread(leaf: Any) -> Array:
+    """A few rows from all over an array."""
+    starts = np.unique(np.linspace(0, leaf.shape[0] - 1, _SPOTS).astype(int)).tolist()
+    return np.concatenate([leaf[start : start + _ROWS_PER_SPOT].copy() for start in starts])
+
+
+def _row_bytes(rows: Array) -> int:
+    fields = [rows[name] for name in rows.dtype.names or ()] or [rows]
+    return sum(to_column(field).row_bytes for field in fields)
+
+
+def _rows_per_read(
+    sizes: Mapping[KeyPath, int], units: Mapping[KeyPath, int], buffer_rows: Callable[[int], int]
+) -> int:
+    """From each array's bytes in a row, and rows in a chunk."""
+    row_bytes = sum(sizes.values())
+    most = max(1, buffer_rows(row_bytes) // _READS_PER_BUFFER)
+    # The array with the most bytes per row sets the edges; the others' chunks count if they fit.
+    unit, *others = [units[path] for path in sorted(sizes, key=lambda path: -sizes[path])]
+    for rows in others:
+        if math.lcm(unit, rows) <= most:
+            unit = math.lcm(unit, rows)
+    wanted = min(most, max([_READ_BYTES // row_bytes, *others]))
+    return unit * max(1, wanted // unit)

@@ -1,0 +1,171 @@
+"""One reading of a stream: rows that are received, checked and mixed, but not yet handed over."""
+
+from collections import deque
+from collections.abc import Callable, Generator
+from contextlib import suppress
+
+import numpy as np
+
+from tffeed.core.column import Column
+from tffeed.core.errors import DataError
+from tffeed.core.keys import Array, KeyPath
+from tffeed.core.machine import POLL_SECONDS
+from tffeed.core.rows import Rows, join
+from tffeed.encode.encoder import Encoder
+from tffeed.order.segments import Items, as_positions
+from tffeed.stores.stream.items import Parcel
+from tffeed.stores.stream.reader import Reader
+
+Mixer = Callable[[int, int], Array]  # The order of a buffer, from its size and its first row.
+
+SPENT = (
+    "The stream is spent: an iterator gives its rows only once. For several passes, pass a "
+    "function that returns a new iterator each time, or use feeder.cache()."
+)
+
+
+class Cursor:
+    def __init__(
+        self, reader: Reader, encoder: Encoder, n_samples: int | None, first: dict[KeyPath, Column]
+    ) -> None:
+        """`first` holds the rows that the source must begin with."""
+        self.reader, self.encoder, self._n_samples, self._first = reader, encoder, n_samples, first
+        self._ready: deque[tuple[Rows, Items]] = deque()
+        self._unmixed: list[Rows] = []
+        self._mixer: Mixer | None = None
+        self._n_ready = self._n_unmixed = self._buffer = self._guard = 0
+        self.handed_over = self._received = 0
+        self.ended = False
+        self._error: BaseException | None = None
+
+    def arrange(self, mixer: Mixer | None, buffer: int, guard: int) -> None:
+        """Mix `buffer` rows at a time, and hold the last `guard` back until the count is sure."""
+        if self._mixer and not mixer and self._ready:
+            waiting = self.pop(self._n_ready)
+            self.restore(waiting.take(np.argsort(waiting.positions)))
+        self._mixer, self._buffer, self._guard = mixer, buffer, guard
+        self._release()
+
+    @property
+    def available(self) -> int:
+        # Keras never asks for the end, so a wrong n_samples must show before the last batch.
+        if self.ended or self._n_samples is None:
+            return self._n_ready
+        unsure = self._received - self._n_unmixed - max(0, self._n_samples - self._guard)
+        return self._n_ready - max(0, unsure)
+
+    def run_of_equal_items(self) -> tuple[int, int]:
+        """The rows in the next received item, and how many available items in a row match it."""
+        size, count = len(self._ready[0][1]), 0
+        for _, picks in self._ready:
+            if len(picks) != size or (count + 1) * size > self.available:
+                break
+            count += 1
+        return size, count
+
+    def fill(self, wanted: int) -> Generator[None, None, None]:
+        """Wait until `wanted` rows are available, or the stream has ended."""
+        if self._mixer and self._n_ready and self._n_ready + self._n_unmixed < 2 * self._buffer:
+            self._receive(0)  # Fill the next buffer while this one is served.
+        while self.available < wanted and not self.ended:
+            if self._error:
+                raise self._error
+            self._receive(POLL_SECONDS)
+            if self.available < wanted:
+                yield None
+
+    def pop(self, count: int) -> Rows:
+        parts = []
+        self._n_ready -= count
+        self.handed_over += count
+        while count:
+            rows, picks = self._ready.popleft()
+            if len(picks) > count:
+                self._ready.appendleft((rows, picks[count:]))
+                picks = picks[:count]
+            parts.append(rows.take(as_positions(picks)))
+            count -= len(picks)
+        return join(parts)
+
+    def restore(self, rows: Rows) -> None:
+        self._ready.appendleft((rows, range(rows.size)))
+        self._n_ready += rows.size
+        self.handed_over -= rows.size
+
+    def _receive(self, timeout: float) -> None:
+        if self.ended or self._error:
+            return
+        try:
+            parcels = self.reader.collect(timeout)
+            if parcels is None:
+                self._end()
+            elif parcels:
+                self._encode(parcels)
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:
+            self._error = error  # Raised once the rows before it are used up.
+        self._release()
+
+    def _encode(self, parcels: list[Parcel]) -> None:
+        packer, paths = self.reader.packer, list(self.encoder.fields)
+        assert packer is not None
+        if parcels[1:] and packer.merges:
+            # After a fault, go one by one, so that timing does not decide which batches arrive.
+            with suppress(DataError):
+                self._accept(packer.unpack(parcels, self.encoder.addresses(paths)), parcels)
+                return
+        for parcel in parcels:
+            self._accept(packer.unpack([parcel], self.encoder.addresses(paths)), [parcel])
+
+    def _accept(self, raw: dict[KeyPath, Column], parcels: list[Parcel]) -> None:
+        start, stop = parcels[0].start, parcels[-1].start + parcels[-1].size
+        if self._n_samples is not None and stop > self._n_samples:
+            raise self._miscount("more")
+        if start != self._received:
+            raise DataError(
+                f"Rows {self._received} to {start - 1} of this one-shot stream were lost when a "
+                "pass was interrupted. Make a new iterator and a new feeder."
+            )
+        columns = self.encoder.encode_to_keep(list(self.encoder.fields), raw, start)
+        if not (start or all(_begin_alike(columns[at], own) for at, own in self._first.items())):
+            raise DataError(
+                "The stream began with other rows this time, so shards or a resumed pass would "
+                "repeat some rows and miss others. Give the same rows each time, and leave "
+                "chance to shuffle=True and augment; or use feeder.cache()."
+            )
+        self._unmixed.append(Rows(columns, np.arange(start, stop)))
+        self._n_unmixed += stop - start
+        self._received = stop
+
+    def _end(self) -> None:
+        if not self._received:
+            raise DataError(SPENT)
+        if self._n_samples not in (None, self._received):
+            raise self._miscount(f"only {self._received}")
+        self.ended = True
+
+    def _miscount(self, found: str) -> DataError:
+        return DataError(
+            f"n_samples is {self._n_samples}, but the stream has {found} rows. "
+            "Correct n_samples, or leave it out."
+        )
+
+    def _release(self) -> None:
+        """Move rows on to `_ready`: all of them, or each buffer once it is full."""
+        if self._mixer is None:
+            self._ready.extend((rows, range(rows.size)) for rows in self._unmixed)
+            self._n_ready += self._n_unmixed
+            self._unmixed, self._n_unmixed = [], 0
+        while self._mixer and self._n_unmixed >= (1 if self.ended else self._buffer):
+            rows, size = join(self._unmixed), min(self._buffer, self._n_unmixed)
+            self._unmixed = [rows.after(size)] if rows.size > size else []
+            self._ready.append((rows, self._mixer(size, int(rows.positions[0]))))
+            self._n_ready += size
+            self._n_unmixed -= size
+
+
+def _begin_alike(one: Column, other: Column) -> bool:
+    shared = slice(0, min(len(one), len(other)))
+    a, b = one.take(shared).array(), other.take(shared).array()
+    return a.shape == b.shape and bool(((a == b) | ((a != a) & (b != b))).all())

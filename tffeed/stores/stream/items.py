@@ -1,0 +1,129 @@
+"""A stream's items are copied on receipt, and later turned into columns."""
+
+import copy
+import pickle
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tffeed.convert.cells import cell_kind
+from tffeed.convert.leaves import (
+    Layout,
+    check_aligned,
+    is_a,
+    layout_of,
+    read_columns,
+    to_column,
+)
+from tffeed.convert.records import addressable, other_keys
+from tffeed.core.column import Column
+from tffeed.core.errors import DataError
+from tffeed.core.keys import ROLES, KeyPath, describe, flatten
+from tffeed.stores.stream.stream import ENDED, Stream
+
+
+class Parcel(NamedTuple):
+    """Consecutive rows as they were received."""
+
+    start: int
+    size: int
+    content: Any
+
+
+class Packer(ABC):
+    """Knows the structure of a stream's items from its first one."""
+
+    layout: Layout
+    merges = False
+
+    def __init__(self, stream: Stream, first: Any) -> None:
+        self._paths = stream.paths
+        # Tuples from a lone iterator are (x, y) or (x, y, weight).
+        self._labelled = isinstance(first, tuple) and self._paths == [("x",)]
+        if self._labelled and not 1 <= len(first) <= len(ROLES):
+            raise DataError(
+                f"The stream gives tuples of {len(first)} values, but a tuple is read as (x, y) or "
+                "(x, y, weight). Yield a row's values as a list or a dict."
+            )
+
+    def leaves(self, item: Any, row: int) -> dict[KeyPath, Any]:
+        if self._labelled and isinstance(item, tuple) and len(item) <= len(ROLES):
+            return dict(
+                pair
+                for role, own in zip(ROLES, item, strict=False)
+                for pair in flatten(own, (role,)).items()
+            )
+        leaves: dict[KeyPath, Any] = {}
+        for path, own in zip(self._paths, item if self._paths[1:] else [item], strict=True):
+            if own is ENDED:
+                longer = next(
+                    p for p, other in zip(self._paths, item, strict=True) if other is not ENDED
+                )
+                raise DataError(
+                    f"{describe(path)} ended after {row} rows, but {describe(longer)} goes on. "
+                    "Give them the same length: one row of each belongs together."
+                )
+            leaves |= flatten(own, path)
+        return leaves
+
+    @abstractmethod
+    def pack(self, items: Iterator[Any], halt: list[bool], start: int, into: list[Any]) -> None:
+        """Read the items into `into`. Another thread stops it early by appending to `halt`."""
+
+    @abstractmethod
+    def parcels(self, start: int, packed: list[Any]) -> list[Parcel]: ...
+
+    @abstractmethod
+    def unpack(
+        self, parcels: Sequence[Parcel], addresses: Iterable[KeyPath]
+    ) -> dict[KeyPath, Column]:
+        """The columns of one parcel, or of several consecutive ones if `merges`."""
+
+
+class ChunkPacker(Packer):
+    """For items that each hold many rows."""
+
+    def __init__(self, stream: Stream, first: Any) -> None:
+        super().__init__(stream, first)
+        self.layout = layout_of(addressable(self.leaves(first, 0)))
+
+    def pack(self, items: Iterator[Any], halt: list[bool], start: int, into: list[Any]) -> None:
+        for item in items:
+            leaves = self.leaves(item, start)
+            if all(isinstance(leaf, list) and not leaf for leaf in leaves.values()):
+                into.append(Parcel(start, 0, None))
+                continue
+            leaves = addressable(leaves)
+            if leaves.keys() != self.layout.keys():
+                raise DataError(other_keys(start, leaves, self.layout))
+            size = check_aligned(leaves, start)
+            into.append(Parcel(start, size, {at: _own_copy(leaf) for at, leaf in leaves.items()}))
+
+    def parcels(self, start: int, packed: list[Any]) -> list[Parcel]:
+        return packed
+
+    def unpack(
+        self, parcels: Sequence[Parcel], addresses: Iterable[KeyPath]
+    ) -> dict[KeyPath, Column]:
+        [parcel] = parcels
+        try:
+            return read_columns(parcel.content, addresses)
+        except DataError as error:
+            raise DataError(f"In the chunk that starts at row {parcel.start}: {error}") from None
+
+
+def _own_copy(leaf: Any) -> Any:
+    if isinstance(leaf, list) or (isinstance(leaf, np.ndarray) and leaf.dtype == object):
+        return to_column(leaf)
+    # Polars cannot pickle its columns of objects.
+    if is_a(leaf, "polars", "DataFrame") and any(dtype.is_object() for dtype in leaf.dtypes):
+        return type(leaf)(list(map(_own_copy, leaf)))
+    if is_a(leaf, "polars", "Series") and leaf.dtype.is_object():
+        return type(leaf)(leaf.name, copy.deepcopy(leaf.to_list()), leaf.dtype)
+    shallow = is_a(leaf, "polars", "DataFrame", "Series")
+    if is_a(leaf, "pandas", "DataFrame", "Series"):
+        shallow = any(cell_kind(cell) == "list" for cell in leaf.iloc[:1].to_numpy(object).flat)
+    # Those libraries' own copies would share buffers, or cells that are lists, with the source.
+    return pickle.loads(pickle.dumps(leaf)) if shallow else copy.deepcopy(leaf)

@@ -1,1 +1,0 @@
-"""Tables give encoded rows by position: from memory, from chunks, or from a cache."""
