@@ -10,11 +10,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Concatenate, NoReturn, ParamSpec, Self
 
 from tffeed.core.arguments import RandomState, whole
-from tffeed.core.keys import rebuild
+from tffeed.core.keys import Array, rebuild
 from tffeed.core.options import LastBatch, Mode, Options, StreamOptions, by_name
 from tffeed.derive import caching, construct, parts, windows
 from tffeed.encode.codecs import Classes, Label, labels_of
 from tffeed.encode.outputs import Slot
+from tffeed.look.index import index, label_index
 from tffeed.look.samples import plot_samples
 from tffeed.look.specs import final_slots
 from tffeed.look.stats import Stats, compute_stats
@@ -158,6 +159,16 @@ class Feeder:
     def n_samples(self) -> int | None:
         """The rows that "eval" gives; None for a stream that has not said."""
         return self._recipe.n_samples
+
+    @property
+    def index(self) -> Array:
+        """Each row's position in the data first given, in "eval" order. No row is read."""
+        return index(self._recipe)
+
+    @property
+    def label_index(self) -> Array:
+        """The same for each row's label. Windows with several horizons have a column for each."""
+        return label_index(self._recipe)
 
     def __len__(self) -> int:
         """The batches in a training epoch."""
