@@ -20,14 +20,18 @@ def run(entries):
         result = race(case, **how)
         rates = {way: rate(result.rows, seconds) for way, seconds in result.seconds.items()}
         ours, peer = rates.pop("tffeed"), f"{result.best_peer} {rates.pop(result.best_peer)}"
-        others = ", ".join(f"{way} {own}" for way, own in rates.items())
-        print(f"| {name} | {ours} | {peer} | {result.ratio:.2f} | {goal} | {others} |", flush=True)
+        usual = result.seconds.get(result.usual)
+        usual = f"{result.usual} {usual / result.seconds['tffeed']:.3g}" if usual else ""
+        others = ", ".join(f"{way} {own}" for way, own in rates.items() if way != result.usual)
+        cells = name, ours, peer, f"{result.ratio:.2f}", goal, usual, others
+        print("|", " | ".join(map(str, cells)), "|", flush=True)
 
 
 def main(suite="main", *filters):
     entries = [e for e in SUITES[suite] if not filters or any(text in e.name for text in filters)]
     groups = [[entry.name for entry in own] for _, own in groupby(entries, lambda e: e.case)]
-    print("| job | tffeed | fastest peer | ratio | goal | others |\n|---|--:|---|--:|--:|---|")
+    print("| job | tffeed | fastest peer | ratio | goal | the usual way, and its ratio | others |")
+    print("|---|--:|---|--:|--:|---|---|")
     sys.stdout.flush()
     # A process for each set of data: generators slow down in one that has run many datasets.
     for names in groups:

@@ -44,9 +44,10 @@ def in_memory(feeder, data, batch_size, usual=False):
         {
             "Keras's adapter": partial(peers.keras_adapter, *data, batch_size),
             "tuned gather": partial(peers.tuned_gather, data, batch_size),
-        },
+        }
+        | ({"from_tensor_slices": partial(peers.tensor_slices, data, batch_size)} if usual else {}),
         {"NumPy loop": partial(peers.numpy_batches, data, batch_size)},
-        {"from_tensor_slices": partial(peers.tensor_slices, data, batch_size)} if usual else {},
+        "from_tensor_slices" if usual else "Keras's adapter",
         partial(peers.bare_take, data, batch_size),
         fit_arrays,
     )
@@ -60,10 +61,9 @@ def arrays(n, shape, batch_size, dtype="f4", layout="C", usual=False):
 
 
 def from_scratch(make):
-    """With construction in the timing, and the usual way as a peer too."""
+    """With construction in the timing."""
     case = make()
-    case.datasets |= case.shown
-    case.shown, case.limit, case.fresh = {}, None, True
+    case.limit, case.fresh = None, True
     return case
 
 
@@ -91,8 +91,12 @@ def on_disk(n, batch_size=128, cached=False):
     batches = partial(peers.numpy_batches, (mapped, EYE[y]), batch_size)
     return Case(
         feeder().cache().with_options if cached else feeder,
-        {"generator of batches": peers.from_batches(batches)},
+        {
+            "generator of batches": peers.from_batches(batches),
+            "NumPy in a parallel map": partial(peers.numpy_gather, (mapped, EYE[y]), batch_size),
+        },
         {"NumPy loop": batches},
+        "generator of batches",
         limit=partial(peers.bare_take, (mapped, EYE[y]), batch_size),
     )
 
@@ -108,9 +112,11 @@ def sparse(n=60_000, width=2000, batch_size=128):
             yield peers.wanted((x[at].toarray(), EYE[y[at]]), mode)
 
     feeder = partial(DataFeeder, x, y, 10, batch_size)
-    return Case(
-        feeder, {"generator of batches": peers.from_batches(batches)}, {"SciPy loop": batches}
-    )
+    ways = {
+        "generator of batches": peers.from_batches(batches),
+        "SciPy in a parallel map": partial(peers.numpy_gather, (x, EYE[y]), batch_size),
+    }
+    return Case(feeder, ways, {"SciPy loop": batches}, "generator of batches")
 
 
 def mixed_frame(n):
@@ -195,9 +201,10 @@ def stream(n, batch_size=128, one_shot=False, dicts=False, usual=False):
         lambda **options: StreamingDataFeeder(
             rows() if one_shot else rows, None, 10, batch_size, **options
         ),
-        {"batched by hand": peers.from_batches(batches)},
+        {"batched by hand": peers.from_batches(batches)}
+        | ({"row by row": row_by_row} if usual else {}),
         {"batched by hand": batches},
-        {"row by row": row_by_row} if usual else {},
+        "row by row" if usual else None,
         lambda mode: sum(1 for _ in rows()),
         fresh=one_shot,
     )
@@ -215,20 +222,36 @@ def parquet(n, partitions=16, batch_size=256):
     dd.from_pandas(frame, partitions).to_parquet(path := scratch("frame"), write_index=False)
     lazy = dd.read_parquet(path)
 
-    def batches(mode):
-        parts = (lazy.partitions[int(at)].compute() for at in peers.order(partitions, mode))
-        pieces = ((p.drop(columns="label").to_numpy("f4"), p["label"].to_numpy()) for p in parts)
-        return in_pieces(pieces, batch_size, mode)
+    files = sorted(path.iterdir())
 
+    def by_dask(mode):
+        parts = (lazy.partitions[int(at)].compute() for at in peers.order(partitions, mode))
+        return ((p.drop(columns="label").to_numpy("f4"), p["label"].to_numpy()) for p in parts)
+
+    def by_arrow(mode):
+        for at in peers.order(partitions, mode):
+            *inputs, label = (column.to_numpy() for column in pq.read_table(files[at]).columns)
+            yield np.stack(inputs, dtype="f4").T.copy(), label
+
+    loops = {
+        "loop over partitions": lambda mode: in_pieces(by_dask(mode), batch_size, mode),
+        "PyArrow loop": lambda mode: in_pieces(by_arrow(mode), batch_size, mode),
+    }
     return Case(
         partial(DaskDataFeeder, lazy, None, 10, batch_size, target="label"),
-        {"loop over partitions": peers.from_batches(batches)},
-        {"loop over partitions": batches},
+        {name: peers.from_batches(loop) for name, loop in loops.items()}
+        | {
+            "PyArrow, rebatched": peers.rebatched(
+                lambda mode: in_pieces(by_arrow(mode), n, mode), batch_size
+            )
+        },
+        loops,
+        "loop over partitions",
         limit=lambda mode: [pq.read_table(file).num_rows for file in path.iterdir()],
     )
 
 
-def stored(n, library="hdf5", chunk=1024, batch_size=128, peer="random batches"):
+def stored(n, library="hdf5", chunk=1024, batch_size=128):
     x, y = table(n, 64)
     x, chunk = x.round(2), min(chunk, n)
     if library == "zarr":
@@ -248,16 +271,16 @@ def stored(n, library="hdf5", chunk=1024, batch_size=128, peer="random batches")
         ),
         "each chunk once": lambda mode: in_pieces(stretches(chunk, mode), batch_size, mode),
     }
-    shown = (
-        {}
-        if peer == "each chunk once"
-        else {"each chunk once": peers.from_batches(ways["each chunk once"])}
-    )
     return Case(
         partial(DataFeeder, x, y, 10, batch_size),
-        {peer: peers.from_batches(ways[peer])},
-        {peer: ways[peer]},
-        shown,
+        {name: peers.from_batches(way) for name, way in ways.items()}
+        | {
+            "chunks, rebatched": peers.rebatched(
+                lambda mode: in_pieces(stretches(chunk, mode), chunk, mode), batch_size
+            )
+        },
+        ways,
+        "random batches",
         lambda mode: x[:],
     )
 
@@ -274,7 +297,17 @@ def windows(n, length=48, batch_size=128):
     def feeder(**options):
         return DataFeeder(x, y, 10, batch_size, **options).windows(length)
 
-    return Case(feeder, {"timeseries_dataset_from_array": dataset})
+    def gathered(mode):
+        rows, labels = tf.constant(x), tf.constant(EYE[y[length:]])
+
+        def take(at):
+            batch = tf.gather(rows, at[:, None] + tf.range(length)), tf.gather(labels, at)
+            return peers.wanted(batch, mode)
+
+        return peers.by_positions(n - length, batch_size, mode, take)
+
+    usual = "timeseries_dataset_from_array"
+    return Case(feeder, {usual: dataset, "tuned gather": gathered}, usual=usual)
 
 
 def padded(n, batch_size=32, bucket=False):
@@ -294,8 +327,24 @@ def padded(n, batch_size=32, bucket=False):
             )
         return rows.padded_batch(batch_size).prefetch(peers.AUTO)
 
+    def by_length(positions):
+        """Sorted by length with random ties, and then whole batches in random order."""
+        positions = tf.random.shuffle(positions)
+        positions = tf.gather(positions, tf.argsort(tf.gather(lengths, positions), stable=True))
+        full, rest = tf.split(positions, [n - n % batch_size, n % batch_size])
+        return tf.concat(
+            [tf.reshape(tf.random.shuffle(tf.reshape(full, [-1, batch_size])), [-1]), rest], 0
+        )
+
+    def gathered(mode):
+        labels = tf.constant(EYE[y])
+
+        def take(at):
+            return peers.wanted((tf.gather(ragged, at).to_tensor(), tf.gather(labels, at)), mode)
+
+        return peers.by_positions(n, batch_size, mode, take, by_length if bucket else None)
+
     x = np.split(tokens, np.cumsum(lengths)[:-1])
-    return Case(
-        partial(DataFeeder, x, y, 10, batch_size, pad_value=0, bucket=bucket),
-        {"bucket_by_sequence_length" if bucket else "padded_batch": dataset},
-    )
+    usual = "bucket_by_sequence_length" if bucket else "padded_batch"
+    feeder = partial(DataFeeder, x, y, 10, batch_size, pad_value=0, bucket=bucket)
+    return Case(feeder, {usual: dataset, "ragged gather": gathered}, usual=usual)

@@ -25,23 +25,48 @@ def keras_adapter(x, y, batch_size, mode):
     return adapter.get_tf_dataset()
 
 
+def by_positions(n, batch_size, mode, take, order=None):
+    """One permutation a pass, cut into batches of positions, which a parallel map takes."""
+    order = order or (tf.random.shuffle if mode == "train" else tf.identity)
+    positions = tf.data.Dataset.range(1).map(lambda _: order(tf.range(n))).rebatch(batch_size)
+    batches = positions.map(take, AUTO).prefetch(AUTO)
+    return batches.apply(tf.data.experimental.assert_cardinality(-(-n // batch_size)))
+
+
 def tuned_gather(data, batch_size, mode):
-    """One permutation a pass, cut into batches of positions, gathered in parallel."""
     n = len(tf.nest.flatten(data)[0])
     tensors = tf.nest.map_structure(tf.constant, wanted(data, mode))
-    if mode == "train":
-        positions = tf.data.Dataset.range(1).map(lambda _: tf.random.shuffle(tf.range(n)))
-        positions = positions.rebatch(batch_size)
-    else:
-        positions = tf.data.Dataset.range(0, n, batch_size)
 
     def take(at):
         if mode == "train":
             return tf.nest.map_structure(lambda leaf: tf.gather(leaf, at), tensors)
         return tf.nest.map_structure(lambda leaf: leaf[at : at + batch_size], tensors)
 
-    batches = positions.map(take, AUTO).prefetch(AUTO)
+    if mode == "train":
+        return by_positions(n, batch_size, mode, take)
+    batches = tf.data.Dataset.range(0, n, batch_size).map(take, AUTO).prefetch(AUTO)
     return batches.apply(tf.data.experimental.assert_cardinality(-(-n // batch_size)))
+
+
+def numpy_gather(data, batch_size, mode):
+    """For data that cannot be a tensor: NumPy takes each batch, inside a parallel map."""
+    x, y = data
+
+    def rows(at):
+        return x[at].toarray() if hasattr(x, "toarray") else x[at], y[at]
+
+    def take(at):
+        batch = tf.numpy_function(rows, [at], [x.dtype, y.dtype], stateful=False)
+        shapes = [None, *x.shape[1:]], [None, *y.shape[1:]]
+        return wanted(tuple(map(tf.ensure_shape, batch, shapes)), mode)
+
+    return by_positions(len(y), batch_size, mode, take)
+
+
+def rebatched(pieces, batch_size):
+    """`from_generator` over large pieces, which the graph cuts into batches."""
+    whole = from_batches(pieces)
+    return lambda mode: whole(mode).rebatch(batch_size).prefetch(AUTO)
 
 
 def tensor_slices(data, batch_size, mode):

@@ -7,6 +7,8 @@ import statistics
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import product
 
 import keras
 import numpy as np
@@ -21,14 +23,14 @@ ROUNDS = int(os.environ.get("ROUNDS", "5"))
 class Case:
     """One job, and the ways to do it. Each way is a function of the mode.
 
-    `datasets` and `generators` are the peers. `shown` are datasets that are only for reference,
-    and `limit` does the least work that the job needs.
+    `datasets` and `generators` are the peers, and every one counts. `usual` names the one that
+    tutorials teach. `limit` does the least work that the job needs.
     """
 
     feeder: Callable
     datasets: dict[str, Callable]
     generators: dict[str, Callable] = field(default_factory=dict)
-    shown: dict[str, Callable] = field(default_factory=dict)
+    usual: str | None = None
     limit: Callable | None = None
     fit_arrays: Callable | None = None
     fresh: bool = False  # Whether every pass starts from nothing, construction included.
@@ -39,6 +41,7 @@ class Result:
     rows: int
     seconds: dict[str, float]
     peers: list[str]
+    usual: str | None = None
 
     @property
     def best_peer(self):
@@ -58,7 +61,7 @@ def heavy_hook(x):
 
 
 def race(case, interface="dataset", mode="train", hook=None, appended=None):
-    """`hook` is ours as `input_map` and the peers' as a parallel map; `appended` a plain map."""
+    """`hook` is our `input_map`, and for each peer both a plain and a parallel map."""
 
     def on_x(function):
         return lambda x, *rest: (function(x), *rest) if rest else function(x)
@@ -66,31 +69,30 @@ def race(case, interface="dataset", mode="train", hook=None, appended=None):
     def finish(dataset):
         return dataset.map(on_x(appended)) if appended else dataset
 
-    def peer(make):
+    def peer(make, calls):
         if hook:
-            return finish(make(mode).map(on_x(hook), tf.data.AUTOTUNE).prefetch(tf.data.AUTOTUNE))
+            return finish(make(mode).map(on_x(hook), calls).prefetch(tf.data.AUTOTUNE))
         return finish(make(mode))
 
     def prepared(make):
         return make if case.fresh else (lambda made=make(): made)  # noqa: B008
 
     feeder = prepared(lambda: case.feeder(input_map=hook))
-    if interface == "batches":
-        ways = {"tffeed": lambda: feeder().batches(mode)}
-        if hook or not case.generators:
-            for name, make in case.datasets.items():
-                dataset = prepared(lambda make=make: peer(make))
-                ways[name] = lambda dataset=dataset: dataset().as_numpy_iterator()
-        else:
-            ways |= {name: lambda make=make: make(mode) for name, make in case.generators.items()}
-        peers = list(ways)[1:]
+    if interface == "batches" and case.generators and not hook:
+        ways = {name: lambda make=make: make(mode) for name, make in case.generators.items()}
     else:
-        ways = {"tffeed": prepared(lambda: finish(feeder().dataset(mode)))}
-        ways |= {name: prepared(lambda m=make: peer(m)) for name, make in case.datasets.items()}
-        peers = list(ways)[1:]
-    plain = interface == "dataset" and not (hook or appended)
-    if plain and mode == "train":
-        ways |= {name: prepared(lambda m=make: m(mode)) for name, make in case.shown.items()}
+        maps = {"": None, ", parallel map": tf.data.AUTOTUNE} if hook else {"": None}
+        ways = {
+            name + suffix: prepared(partial(peer, make, calls))
+            for (name, make), (suffix, calls) in product(case.datasets.items(), maps.items())
+        }
+        if interface == "batches":
+            ways = {name: lambda way=way: way().as_numpy_iterator() for name, way in ways.items()}
+    peers = list(ways)
+    if interface == "batches":
+        ways = {"tffeed": lambda: feeder().batches(mode)} | ways
+    else:
+        ways = {"tffeed": prepared(lambda: finish(feeder().dataset(mode)))} | ways
 
     rows = _same_rows({name: way() for name, way in ways.items()})
     runs = {name: _runner(interface, mode, way, case.fresh) for name, way in ways.items()}
@@ -103,7 +105,7 @@ def race(case, interface="dataset", mode="train", hook=None, appended=None):
     if interface in ("dataset", "loop", "fit") and not appended:
         floor = _ready_made(ways["tffeed"](), rows)
         runs["TensorFlow alone"] = _runner(interface, mode, lambda: floor, False)
-    return Result(rows, medians(runs), peers)
+    return Result(rows, medians(runs), peers, case.usual)
 
 
 def medians(runs, rounds=ROUNDS):
