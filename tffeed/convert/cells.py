@@ -97,7 +97,7 @@ def _present(cells: Sequence[Any], kind: str) -> tuple[list[Any], Any]:
     return present, absent
 
 
-def _spread(present: Any, absent: Any) -> Column:
+def _with_gaps(present: Any, absent: Any) -> Column:
     values = np.zeros(len(absent), present.dtype)
     values[~absent] = present
     return Column(values, absent if absent.any() else None)
@@ -106,7 +106,7 @@ def _spread(present: Any, absent: Any) -> Column:
 def _numbers(cells: Sequence[Any], types: set[type], has_nulls: bool) -> Column:
     if has_nulls:
         present, absent = _present(cells, "number")
-        return _spread(_numbers(present, set(map(type, present)), False).values, absent)
+        return _with_gaps(_numbers(present, set(map(type, present)), False).values, absent)
     values = np.fromiter(cells, float, len(cells)) if types == {float} else np.array(cells)
     if values.dtype == object:
         values = values.astype(np.float64)
@@ -118,7 +118,9 @@ def _numbers(cells: Sequence[Any], types: set[type], has_nulls: bool) -> Column:
             whole = list(map(int, present))
             if min(whole) < 0 and max(whole) >= 2**63:
                 raise OverflowError
-            return _spread(np.array(whole, np.int64 if max(whole) < 2**63 else np.uint64), absent)
+            return _with_gaps(
+                np.array(whole, np.int64 if max(whole) < 2**63 else np.uint64), absent
+            )
     return Column(values)
 
 
@@ -129,8 +131,8 @@ def _times(cells: Sequence[Any], kind: str) -> Column:
     if isinstance(present[0], datetime.time):  # As the time since midnight.
         present = [pd.Timedelta(cell.isoformat()) for cell in present]
     if kind == "duration":
-        return _spread(pd.to_timedelta(present).to_numpy(), absent)
-    return _spread(pd.to_datetime(present, utc=True).tz_localize(None).to_numpy(), absent)
+        return _with_gaps(pd.to_timedelta(present).to_numpy(), absent)
+    return _with_gaps(pd.to_datetime(present, utc=True).tz_localize(None).to_numpy(), absent)
 
 
 def _lists(cells: Sequence[Any], types: set[type]) -> Column:

@@ -17,7 +17,7 @@ from tffeed.convert.cells import from_cells
 from tffeed.convert.numpy import from_array
 from tffeed.core.column import Column
 from tffeed.core.errors import DataError
-from tffeed.core.keys import KeyPath, describe
+from tffeed.core.keys import Address, KeyPath, describe
 
 # The column names of each leaf that is a frame, and None for the other leaves.
 Layout = dict[KeyPath, list[str] | None]
@@ -77,16 +77,16 @@ def layout_of(leaves: Mapping[KeyPath, Any]) -> Layout:
 
 
 def by_leaf(
-    leaves: Mapping[KeyPath, Any], addresses: Iterable[KeyPath]
-) -> dict[KeyPath, list[KeyPath]]:
+    leaves: Mapping[KeyPath, Any], addresses: Iterable[Address]
+) -> dict[KeyPath, list[Address]]:
     """Addresses, grouped by the leaf that holds them."""
-    groups: dict[KeyPath, list[KeyPath]] = {}
+    groups: dict[KeyPath, list[Address]] = {}
     for address in dict.fromkeys(addresses):
         groups.setdefault(address if address in leaves else address[:-1], []).append(address)
     return groups
 
 
-def labels_of(frame: Any, addresses: Iterable[KeyPath]) -> dict[KeyPath, Any]:
+def frame_labels(frame: Any, addresses: Iterable[Address]) -> dict[Address, Any]:
     """The frame's own label for each address."""
     found: dict[Any, list[Any]] = {}
     for label in column_labels(frame) or ():
@@ -142,13 +142,13 @@ def cut(leaf: Any, start: int, stop: int) -> Any:
 
 
 def read_columns(
-    leaves: Mapping[KeyPath, Any], addresses: Iterable[KeyPath]
-) -> dict[KeyPath, Column]:
+    leaves: Mapping[KeyPath, Any], addresses: Iterable[Address]
+) -> dict[Address, Column]:
     """Convert the given addresses, and look at nothing else."""
     columns = {}
     for path, own in by_leaf(leaves, addresses).items():
         leaf = leaves[path]
-        for address, label in ({path: None} if own == [path] else labels_of(leaf, own)).items():
+        for address, label in ({path: None} if own == [path] else frame_labels(leaf, own)).items():
             try:
                 columns[address] = to_column(leaf if address == path else leaf[label])
             except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
@@ -166,9 +166,8 @@ def to_column(leaf: Any) -> Column:
         return from_array(leaf)
     if isinstance(leaf, list | range):
         return from_cells(leaf)
-    if is_a(leaf, "pandas", "Series", "Index") or is_a(
-        leaf, "pandas.api.extensions", "ExtensionArray"
-    ):
+    is_extension = is_a(leaf, "pandas.api.extensions", "ExtensionArray")
+    if is_extension or is_a(leaf, "pandas", "Series", "Index"):
         from tffeed.convert.pandas import from_pandas
 
         return from_pandas(leaf)

@@ -20,7 +20,7 @@ from tffeed.convert.leaves import (
 )
 from tffeed.core.column import SAMPLE_ROWS, Column
 from tffeed.core.errors import DataError
-from tffeed.core.keys import Array, KeyPath, describe
+from tffeed.core.keys import Address, Array, KeyPath, describe
 from tffeed.core.options import Options
 from tffeed.encode.plan import plan
 from tffeed.stores.chunks import ChunkStore, T, Work
@@ -40,12 +40,13 @@ class HDF5Store(ChunkStore):
         sizes = {at: max(1, math.prod(a.shape[1:]) * a.dtype.itemsize) for at, a in stored.items()}
         units = {path: int((leaf.chunks or (1,))[0]) for path, leaf in stored.items()}
         rows = _rows_per_read(sizes, units, buffer_rows)
-        self._spread = {at: _spread(leaf) for at, leaf in stored.items() if leaf.dtype.hasobject}
-        sizes |= {path: _row_bytes(sample) for path, sample in self._spread.items()}
+        # A sample of each array whose rows vary in size.
+        self._spots = {at: _spots(leaf) for at, leaf in stored.items() if leaf.dtype.hasobject}
+        sizes |= {path: _row_bytes(sample) for path, sample in self._spots.items()}
         # Reads decide the seeded order, so the rows' true size counts only where it has to.
-        if self._spread and min(rows, total) > buffer_rows(sum(sizes.values())):
+        if self._spots and min(rows, total) > buffer_rows(sum(sizes.values())):
             # An HDF5 chunk holds only references to such rows, so any part of it can be read.
-            units |= {at: 1 for at in self._spread if is_a(stored[at], "h5py", "Dataset")}
+            units |= {at: 1 for at in self._spots if is_a(stored[at], "h5py", "Dataset")}
             rows = _rows_per_read(sizes, units, buffer_rows)
         self._edges = np.append(np.arange(0, total, rows), total)
 
@@ -60,19 +61,19 @@ class HDF5Store(ChunkStore):
         return self._edges
 
     def sample(
-        self, addresses: Sequence[KeyPath], labels: Collection[KeyPath] = ()
-    ) -> dict[KeyPath, Column]:
+        self, addresses: Sequence[Address], labels: Collection[Address] = ()
+    ) -> dict[Address, Column]:
         heads = self._columns(addresses, 0, min(SAMPLE_ROWS, int(self._edges[1])))
-        varying = [at for at in addresses if at in self._spread or at[:-1] in self._spread]
-        for address, spread in read_columns(self._spread, varying).items():
-            if spread.row_bytes > 2 * heads[address].row_bytes:  # The first rows are not typical.
-                heads[address] = spread
+        varying = [at for at in addresses if at in self._spots or at[:-1] in self._spots]
+        for address, spots in read_columns(self._spots, varying).items():
+            if spots.row_bytes > 2 * heads[address].row_bytes:  # The first rows are not typical.
+                heads[address] = spots
         return heads
 
     def read(
         self,
         jobs: Mapping[int, Work[T]],
-        addresses: Sequence[KeyPath],
+        addresses: Sequence[Address],
         deliver: Callable[[int, T], None],
     ) -> None:
         for path in by_leaf(self.leaves, addresses):
@@ -83,8 +84,8 @@ class HDF5Store(ChunkStore):
             deliver(chunk, work(self._columns(addresses, start, stop), start))
 
     def _columns(
-        self, addresses: Sequence[KeyPath], start: int, stop: int
-    ) -> dict[KeyPath, Column]:
+        self, addresses: Sequence[Address], start: int, stop: int
+    ) -> dict[Address, Column]:
         parts = {at: cut(self.leaves[at], start, stop) for at in by_leaf(self.leaves, addresses)}
         for path, part in parts.items():
             if n_rows(path, part) != stop - start:
@@ -108,7 +109,7 @@ def _current_length(path: KeyPath, leaf: Any) -> int:
     return n_rows(path, leaf)
 
 
-def _spread(leaf: Any) -> Array:
+def _spots(leaf: Any) -> Array:
     """A few rows from all over an array."""
     starts = np.unique(np.linspace(0, leaf.shape[0] - 1, _SPOTS).astype(int)).tolist()
     return np.concatenate([leaf[start : start + _ROWS_PER_SPOT].copy() for start in starts])

@@ -14,7 +14,7 @@ import numpy as np
 from tffeed.convert.leaves import column_labels, is_a, is_sparse, is_stored
 from tffeed.convert.numpy import is_mapped
 from tffeed.core.errors import DataError
-from tffeed.core.keys import Array, KeyPath, describe
+from tffeed.core.keys import Address, Array, KeyPath, describe
 
 _VALUES = 512  # Of an array in memory.
 _CELLS = 24  # Where each costs a Python call or a read from disk.
@@ -30,33 +30,32 @@ class Watch:
             path: {str(label): label for label in column_labels(leaf) or ()}
             for path, leaf in leaves.items()
         }
-        self._seen: dict[KeyPath, Any] = {}
+        self._seen: dict[Address, Any] = {}
 
     @property
-    def addresses(self) -> list[KeyPath]:
+    def addresses(self) -> list[Address]:
         own = self._columns.items()
         return [at for path, names in own for at in [(*path, name) for name in names] or [path]]
 
-    def choose(self, addresses: Collection[KeyPath], labels: Collection[KeyPath]) -> list[KeyPath]:
+    def choose(self, addresses: Collection[Address], labels: Collection[Address]) -> list[Address]:
         """Few enough of the addresses to compare before every pass."""
-        frames: dict[KeyPath, list[KeyPath]] = {}
+        frames: dict[KeyPath, list[Address]] = {}
         chosen = list(labels)
         for at in addresses:
             (frames.setdefault(at[:-1], []) if self._columns.get(at[:-1]) else chosen).append(at)
         for own in frames.values():
-            chosen += [own[place] for place in _spread(len(own), _INPUT_COLUMNS)]
+            chosen += [own[place] for place in _places(len(own), _INPUT_COLUMNS)]
         return chosen
 
-    def check(self, addresses: Collection[KeyPath], learnt_from: bool = False) -> None:
+    def check(self, addresses: Collection[Address], learnt_from: bool = False) -> None:
         """Files are read anew in every pass, and matter only once they are `learnt_from`."""
         for path, column in dict.fromkeys(map(self._locate, addresses)):
             leaf, at = self._leaves[path], path if column is None else (*path, column)
             if is_stored(leaf):
                 if not (learnt_from or at in self._seen):
                     continue
-                sample = [
-                    _sample(np.asarray(leaf[row : row + 8])) for row in _spread(leaf.shape[0], 4)
-                ]
+                rows = _places(leaf.shape[0], 4)
+                sample = [_sample(np.asarray(leaf[row : row + 8])) for row in rows]
             else:
                 sample = _sample(leaf) if column is None else self._column(path, column)
             if self._seen.setdefault(at, sample) != sample:
@@ -65,24 +64,21 @@ class Watch:
                     "match the rest of the data. Make a new feeder, or change a copy."
                 )
 
-    def _locate(self, address: KeyPath) -> tuple[KeyPath, Any]:
+    def _locate(self, address: Address) -> tuple[KeyPath, Any]:
         path = next(address[:n] for n in range(len(address), 0, -1) if address[:n] in self._leaves)
         is_column = path != address and self._columns[path]
         return path, address[-1] if is_column else None
 
     def _column(self, path: KeyPath, name: str) -> Any:
         frame = self._leaves[path]
-        if not (isinstance(frame, np.ndarray) or _is_mutable_table(frame)):
-            return None
+        is_frame = is_a(frame, "pandas", "DataFrame") or is_a(frame, "polars", "DataFrame")
+        if not (is_frame or isinstance(frame, np.ndarray)):
+            return None  # It cannot be changed in place.
         try:
             column = frame[self._columns[path].get(name, name)]
         except Exception:  # It was dropped or renamed, and each library has its own error.
             return None
         return _sample(column)
-
-
-def _is_mutable_table(leaf: Any) -> bool:
-    return is_a(leaf, "pandas", "DataFrame") or is_a(leaf, "polars", "DataFrame")
 
 
 def _sample(value: Any, cells: int = _CELLS) -> Any:
@@ -93,7 +89,7 @@ def _sample(value: Any, cells: int = _CELLS) -> Any:
         if value.dtype.kind in "OT":
             return value.shape, _each(value.flat, value.size, cells)
         count = cells if cells < _CELLS or is_mapped(value) else _VALUES
-        picked = value.flat[_spread(value.size, count)]
+        picked = value.flat[_places(value.size, count)]
         return value.shape, picked.tobytes()
     if isinstance(value, Mapping) and not is_sparse(value):
         return [_sample(child, 2) for child in islice(value.values(), _CELLS)]
@@ -111,11 +107,11 @@ def _sample(value: Any, cells: int = _CELLS) -> Any:
 
 
 def _each(values: Any, length: int, cells: int) -> Any:
-    return length, [_sample(values[place], 4) for place in _spread(length, cells).tolist()]
+    return length, [_sample(values[place], 4) for place in _places(length, cells).tolist()]
 
 
 @lru_cache(maxsize=256)
-def _spread(length: int, count: int) -> Array:
+def _places(length: int, count: int) -> Array:
     """Places all over a sequence, by the golden ratio, which no row width falls in step with."""
     if length <= count:
         return np.arange(length)

@@ -16,17 +16,17 @@ import dask.threaded
 from dask.sizeof import sizeof
 from dask.utils import key_split
 
+from tffeed.core.keys import KeyPath
 from tffeed.stores.dask import internals
 from tffeed.stores.dask.internals import DataNode, Task, TaskRef
 from tffeed.stores.dask.isolation import Key, Tasks
-from tffeed.stores.dask.marks import Marks, marks_of, moved, n_rows_in
+from tffeed.stores.dask.marks import marks_of, moved, n_rows_in
 
-Calls = Mapping[int, tuple[Callable[..., Any], Sequence[Key]]]
+Call = tuple[Callable[..., Any], Sequence[Key]]  # A function, and the keys of its arguments.
+Deliver = Callable[[int, Any], None]
 
 _WIDELY_SHARED = 16  # A task that this many chunks need is kept; one that fewer need is redone.
 _MOST_KEPT_BYTES = 1 << 30
-
-__all__ = ["Graph", "Key", "parallelism"]
 
 _this_thread = threading.local()
 
@@ -55,17 +55,19 @@ def parallelism() -> int:
 class Graph:
     """The tasks behind some collections, and the partition keys of each."""
 
-    def __init__(self, collections: Sequence[Any], kept: dict[tuple[Any, Key], Any]) -> None:
+    def __init__(self, leaves: Mapping[KeyPath, Any], kept: dict[tuple[Any, Key], Any]) -> None:
         """`kept` holds shared results by client and key, and may serve several graphs."""
         self._kept, self._lock = kept, threading.Lock()
         self._shared: set[Key] = set()
         self._redone: set[Key] = set()  # Needed by several chunks, but too few to be kept.
         # Arrays are optimised only in `_compute`: here, each would get its own copy of a step.
-        frames = iter(internals.lowered([c for c in collections if hasattr(c, "divisions")]))
-        plans = [next(frames) if hasattr(c, "divisions") else c for c in collections]
-        self.shuffled = [hasattr(p, "divisions") and internals.has_shuffle(p) for p in plans]
-        self.keys: list[list[Key]] = [list(dask.core.flatten(p.__dask_keys__())) for p in plans]
-        self._tasks = Tasks({k: v for p in plans for k, v in internals.tasks_of(p).items()})
+        frames = internals.lowered({at: c for at, c in leaves.items() if hasattr(c, "divisions")})
+        plans = {**leaves, **frames}
+        self.shuffled = {path for path, plan in frames.items() if internals.has_shuffle(plan)}
+        self.keys: dict[KeyPath, list[Key]] = {
+            at: list(dask.core.flatten(p.__dask_keys__())) for at, p in plans.items()
+        }
+        self._tasks = Tasks(internals.tasks_of(plans.values()))
         if internals.shuffles_by_chance(self._tasks.nodes):
             raise ValueError(
                 "This dask collection holds a disk or peer-to-peer shuffle, which orders rows by "
@@ -95,7 +97,7 @@ class Graph:
     def keep_what_moves_rows(self, n_rows: int) -> None:
         """A step that orders rows by chance must run only once, or rows are lost or mispaired."""
         twice = set(self._redone)
-        outputs = [key for keys in self.keys for key in keys]
+        outputs = [key for keys in self.keys.values() for key in keys]
         if self._keeps_rows(n_rows):  # What they were made from may be needed beside them.
             live = set(self._tasks.ancestry(outputs, self._shared)) - self._shared
             twice |= live.intersection(self._tasks.ancestry(self._shared))
@@ -121,38 +123,37 @@ class Graph:
         )
         return any(not isinstance(self._tasks.nodes[key], DataNode) for key in common)
 
-    def run(self, calls: Calls, deliver: Callable[[int, Any], None]) -> None:
+    def run(self, calls: Mapping[int, Call], deliver: Deliver) -> None:
         """Call each function on the results of its keys, and deliver what it returns."""
         self._compute(calls, deliver, self._results())
 
+    def result(self, function: Callable[..., Any], keys: Sequence[Key]) -> Any:
+        return self._gather([(function, keys)], self._results())[0]
+
     def _keeps_rows(self, n_rows: int) -> bool:
         """Unlike a mean or a vocabulary."""
-        counts: dict[int, int] = {}
-        if self._shared:
-            self.run(
-                dict(enumerate((n_rows_in, [key]) for key in self._shared)), counts.__setitem__
-            )
-        return 2 * sum(counts.values()) >= n_rows
+        counts = self._gather([(n_rows_in, [key]) for key in self._shared], self._results())
+        return bool(2 * sum(counts) >= n_rows)
 
     def _moves_rows(self, keys: Collection[Key], kept: Mapping[Key, Any]) -> bool:
         """Compute two tasks of each kind as usual, and again from only these kept results."""
         kinds: dict[Any, list[Key]] = {}
         for key in sorted(keys, key=str):
             if not isinstance(self._tasks.nodes[key], DataNode):
-                kinds.setdefault(key[0] if isinstance(key, tuple) else key_split(key), []).append(
-                    key
-                )
+                kind = key[0] if isinstance(key, tuple) else key_split(key)
+                kinds.setdefault(kind, []).append(key)
         chosen = {key for own in kinds.values() for key in (own[0], own[-1])}
-        calls = dict(enumerate((_marks, [key]) for key in chosen))
-        first: dict[int, Marks] = {}
-        second: dict[int, Marks] = {}
+        calls = [(partial(marks_of, [("task",)]), [key]) for key in chosen]
+        return any(map(moved, self._gather(calls, self._results()), self._gather(calls, kept)))
+
+    def _gather(self, calls: Sequence[Call], kept: Mapping[Key, Any]) -> list[Any]:
+        results: list[Any] = [None] * len(calls)
         if calls:
-            self.run(calls, first.__setitem__)
-            self._compute(calls, second.__setitem__, kept)
-        return any(moved(first[number], second[number]) for number in calls)
+            self._compute(dict(enumerate(calls)), results.__setitem__, kept)
+        return results
 
     def _compute(
-        self, calls: Calls, deliver: Callable[[int, Any], None], kept: Mapping[Key, Any]
+        self, calls: Mapping[int, Call], deliver: Deliver, kept: Mapping[Key, Any]
     ) -> None:
         client = active_client()
         needed = [key for _, keys in calls.values() for key in keys]
@@ -184,16 +185,17 @@ class Graph:
     def _results(self) -> dict[Key, Any]:
         """The shared results, computed at the first call and after a failure."""
         client = active_client()
+        owner = None if client is None else client.id
         with self._lock:
             held = {
                 key: result
                 for key in self._shared
-                if (result := self._kept.get((_name(client), key))) is not None
+                if (result := self._kept.get((owner, key))) is not None
                 and getattr(result, "status", None) not in ("error", "cancelled")
             }
             if missing := list(self._shared - held.keys()):
                 held |= zip(missing, self._compute_shared(missing, held, client), strict=True)
-                self._kept |= {(_name(client), key): result for key, result in held.items()}
+                self._kept |= {(owner, key): result for key, result in held.items()}
         return held
 
     def _compute_shared(self, keys: list[Key], kept: Mapping[Key, Any], client: Any) -> Any:
@@ -217,16 +219,8 @@ class Graph:
         return [DataNode(key, result) for key, result in zip(keys, computed, strict=True)]
 
 
-def _marks(result: Any) -> Marks:
-    return marks_of({("task",): result})
-
-
-def _name(client: Any) -> Any:
-    return None if client is None else client.id
-
-
 def _deliver_result(
-    deliver: Callable[[int, Any], None], number: int, function: Callable[..., Any], *inputs: Any
+    deliver: Deliver, number: int, function: Callable[..., Any], *inputs: Any
 ) -> None:
     deliver(number, function(*inputs))
 

@@ -4,7 +4,7 @@ The public way, `partitions[i].compute()`, optimises the whole graph anew for ea
 redoes the work that they share. dask.dataframe is imported late, since arrays do not need it.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -32,23 +32,23 @@ with _private():
 __all__ = ["Alias", "DataNode", "Task", "TaskRef"]
 
 
-def tasks_of(collection: Any) -> dict[Any, Any]:
-    tasks: dict[Any, Any] = convert_legacy_graph(dict(collection.__dask_graph__()))
-    return tasks
+def tasks_of(collections: Iterable[Any]) -> dict[Any, Any]:
+    graphs = (convert_legacy_graph(dict(own.__dask_graph__())) for own in collections)
+    return {key: task for graph in graphs for key, task in graph.items()}
 
 
 @_private()
-def lowered(frames: Sequence[Any]) -> list[Any]:
+def lowered(frames: Mapping[Any, Any]) -> dict[Any, Any]:
     """The frames' plans, made together so that they load a common source once.
 
     `optimize()` would merge partitions, differently for x and y, and fuse shared work into each.
     """
     if not frames:
-        return []
+        return {}
     # Peer-to-peer shuffles can be read only once, and disk shuffles order rows by chance.
     with dask.config.set({"dataframe.shuffle.method": "tasks"}):
-        together = _ExprSequence(*(frame.expr for frame in frames))
-        return list(together.simplify().lower_completely().operands)
+        together = _ExprSequence(*(frame.expr for frame in frames.values()))
+        return dict(zip(frames, together.simplify().lower_completely().operands, strict=True))
 
 
 @_private()

@@ -1,7 +1,7 @@
 """Tell whether a second computation has moved rows, or has only changed their values."""
 
 import math
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator
 from typing import Any, NamedTuple
 from zlib import crc32
 
@@ -29,18 +29,19 @@ class Mark(NamedTuple):
     whole: bool  # Not one of a matrix's columns, which are too alike to tell much by chance.
 
 
-Marks = dict[tuple[Hashable, ...], Mark]
-Pairs = list[tuple[tuple[Hashable, ...], Mark, Mark]]
+Name = tuple[Hashable, ...]  # A leaf's key path, and the way to one column in its result.
+Marks = dict[Name, Mark]
+Pairs = list[tuple[Name, Mark, Mark]]
 
 
-def marks_of(results: Mapping[KeyPath, Any]) -> Marks:
+def marks_of(paths: Iterable[KeyPath], *results: Any) -> Marks:
     marks = {}
-    for path, result in results.items():
+    for path, result in zip(paths, results, strict=True):
         for name, column in _columns(result, path):
             if math.prod(column.shape):
                 marks[name] = _mark(column, whole=True)
                 if isinstance(column, np.ndarray) and column.ndim == 2:
-                    for at in _spread(column.shape[1], _MATRIX_COLUMNS).tolist():
+                    for at in _evenly(column.shape[1], _MATRIX_COLUMNS):
                         marks[*name, at] = _mark(column[:, at], whole=False)
     return marks
 
@@ -94,12 +95,12 @@ def n_rows_in(result: Any) -> int:
     return max((column.shape[0] for _, column in _columns(result, ())), default=0)
 
 
-def _columns(result: Any, name: tuple[Hashable, ...]) -> Iterator[tuple[tuple[Hashable, ...], Any]]:
+def _columns(result: Any, name: Name) -> Iterator[tuple[Name, Any]]:
     """Whatever has rows in a task's result. An index is named None."""
     if is_a(result, "pandas", "DataFrame", "Series"):
         yield (*name, None), result.index
         frame = result.to_frame() if result.ndim == 1 else result
-        for at in _spread(frame.shape[1], _COLUMNS).tolist():
+        for at in _evenly(frame.shape[1], _COLUMNS):
             yield (*name, at), frame.iloc[:, at]
     elif is_sparse(result) or (isinstance(result, np.ndarray) and result.ndim):
         yield name, result
@@ -107,7 +108,7 @@ def _columns(result: Any, name: tuple[Hashable, ...]) -> Iterator[tuple[tuple[Ha
         yield name, np.array(result)
     elif isinstance(result, list | tuple | dict):
         parts = list(result.values() if isinstance(result, dict) else result)
-        for at in _spread(len(parts), _COLUMNS).tolist():
+        for at in _evenly(len(parts), _COLUMNS):
             yield from _columns(parts[at], (*name, at))
 
 
@@ -135,7 +136,7 @@ def _hashes(column: Any) -> Array:
         column = column @ np.sqrt(np.arange(column.shape[1]) + 2.0)
     rows = np.asarray(column)
     rows = rows.reshape(len(rows), -1)
-    rows = rows[:, _spread(rows.shape[1], _VALUES_PER_ROW)]
+    rows = rows[:, _evenly(rows.shape[1], _VALUES_PER_ROW)]
     values = rows.ravel()
     if values.dtype == object and infer_dtype(values) == "string":
         values = hash_array(values, categorize=False)
@@ -153,5 +154,5 @@ def _as_bytes(cell: Any) -> bytes:
     return ascii(cell).encode()
 
 
-def _spread(count: int, most: int) -> Array:
-    return np.linspace(0, count - 1, min(count, most)).round().astype(int)
+def _evenly(count: int, most: int) -> list[int]:
+    return [round(place) for place in np.linspace(0, count - 1, min(count, most)).tolist()]

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from tffeed.convert.leaves import cut, is_dask, labels_of
+from tffeed.convert.leaves import cut, frame_labels, is_dask
 from tffeed.core.column import SAMPLE_ROWS
 from tffeed.core.errors import DataError
-from tffeed.core.keys import KeyPath, describe
+from tffeed.core.keys import Address, KeyPath, describe
 from tffeed.stores.dask import internals
 
 
@@ -27,15 +27,15 @@ def by_rows(path: KeyPath, leaf: Any) -> Any:
     return leaf.rechunk(dict.fromkeys(range(1, leaf.ndim), -1), method="tasks")
 
 
-def select(leaf: Any, addresses: list[KeyPath]) -> Any:
+def select(leaf: Any, addresses: list[Address]) -> Any:
     """A frame with only these columns, if dask can leave out the others and keep its rows."""
     if not hasattr(leaf, "divisions") or leaf.ndim == 1:
         return leaf
-    labels = list(labels_of(leaf, addresses).values())
+    labels = list(frame_labels(leaf, addresses).values())
     return leaf[labels] if internals.can_drop_columns(leaf) else leaf
 
 
-def row_bytes(leaf: Any, addresses: list[KeyPath]) -> int:
+def row_bytes(leaf: Any, addresses: list[Address]) -> int:
     if hasattr(leaf, "divisions"):
         return 8 * len(addresses)
     return int(math.prod(leaf.shape[1:]) * leaf.dtype.itemsize)
@@ -52,11 +52,11 @@ def free_rows(leaf: Any) -> Any:
     return np.empty((0, *leaf.shape[1:]), leaf.dtype)
 
 
-def dtypes_of(leaf: Any, path: KeyPath, addresses: list[KeyPath]) -> dict[KeyPath, Any]:
+def dtypes_of(leaf: Any, path: KeyPath, addresses: list[Address]) -> dict[Address, Any]:
     if addresses == [path]:
         return {path: leaf.dtype}
     empty = free_rows(leaf)
-    return {address: empty[label].dtype for address, label in labels_of(leaf, addresses).items()}
+    return {address: empty[label].dtype for address, label in frame_labels(leaf, addresses).items()}
 
 
 def tells_all(dtype: Any) -> bool:

@@ -10,22 +10,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tffeed.convert.leaves import (
-    by_leaf,
-    check_aligned,
-    cut,
-    is_dask,
-    n_rows,
-    read_columns,
-)
+from tffeed.convert.leaves import by_leaf, check_aligned, cut, is_dask, n_rows, read_columns
 from tffeed.core.column import Column
 from tffeed.core.errors import DataError
-from tffeed.core.keys import Array, KeyPath, describe
+from tffeed.core.keys import Address, Array, KeyPath, describe
 from tffeed.encode.codecs import labels_of
 from tffeed.encode.faults import Refusal
 from tffeed.stores.chunks import ChunkStore, T, Work
 from tffeed.stores.dask import meta
-from tffeed.stores.dask.graph import Graph, Key, parallelism
+from tffeed.stores.dask.graph import Graph, parallelism
+from tffeed.stores.dask.isolation import Key
 from tffeed.stores.dask.marks import Marks, marks_of, moved, reordered
 from tffeed.stores.dask.survey import Survey, unpaired
 
@@ -39,13 +33,15 @@ class Piece(NamedTuple):
     start: int
     stop: int
 
+    def key(self, graph: Graph) -> Key:
+        return graph.keys[self.path][self.partition]
+
 
 @dataclass
 class Plan:
     """How some columns are computed, and what is known of the order of their rows."""
 
     graph: Graph
-    keys: dict[KeyPath, list[Key]]
     repeatable: bool = False  # Whether the results that the graph keeps are known to be.
     marks: dict[int, Marks] = field(default_factory=dict)  # By chunk, until it comes again.
     watched: set[int] = field(default_factory=set)
@@ -72,8 +68,8 @@ class DaskStore(ChunkStore):
 
     def _begin(self) -> None:
         """What has been counted stays, but the chunks are chosen anew."""
-        self._plans: dict[tuple[KeyPath, ...], Plan] = {}
-        self._sampled: set[KeyPath] = set()
+        self._plans: dict[tuple[Address, ...], Plan] = {}
+        self._sampled: set[Address] = set()
         self._edges: Array | None = None
 
     @property
@@ -88,8 +84,8 @@ class DaskStore(ChunkStore):
         return self._edges
 
     def sample(
-        self, addresses: Sequence[KeyPath], labels: Collection[KeyPath] = ()
-    ) -> dict[KeyPath, Column]:
+        self, addresses: Sequence[Address], labels: Collection[Address] = ()
+    ) -> dict[Address, Column]:
         with self._lock:
             if new := [address for address in addresses if address not in self._sampled]:
                 self._survey.sample(new, labels)
@@ -103,7 +99,7 @@ class DaskStore(ChunkStore):
             raise unpaired(name)
         super().check_beside(values, name, rows)
 
-    def tally(self, address: KeyPath) -> Counter[Any]:
+    def tally(self, address: Address) -> Counter[Any]:
         if address not in self._survey.tallies:
             self._survey.tallies[address] = super().tally(address)
         return self._survey.tallies[address]
@@ -116,7 +112,7 @@ class DaskStore(ChunkStore):
                 return label.encoded_counts(tally)
         return None
 
-    def require_fixed_rows(self, addresses: Sequence[KeyPath], chunks: Collection[int]) -> None:
+    def require_fixed_rows(self, addresses: Sequence[Address], chunks: Collection[int]) -> None:
         """One chunk is computed an extra time now. The others are compared when they come again."""
         plan = self._plan(addresses)
         with self._lock:
@@ -131,18 +127,18 @@ class DaskStore(ChunkStore):
     def read(
         self,
         jobs: Mapping[int, Work[T]],
-        addresses: Sequence[KeyPath],
+        addresses: Sequence[Address],
         deliver: Callable[[int, T], None],
     ) -> None:
         plan, calls = self._plan(addresses), {}
-        in_memory = [path for path in by_leaf(self.leaves, addresses) if path not in plan.keys]
+        in_memory = [at for at in by_leaf(self.leaves, addresses) if at not in plan.graph.keys]
         for chunk, work in jobs.items():
             start, stop = self.edges[chunk : chunk + 2].tolist()
             local = {path: cut(self.leaves[path], start, stop) for path in in_memory}
-            pieces = self._pieces(chunk, plan.keys)
+            pieces = self._pieces(chunk, plan.graph)
             marked = chunk in plan.watched and chunk not in plan.cleared
             call = partial(_read_chunk, work, addresses, start, local, pieces, marked)
-            calls[chunk] = call, [plan.keys[piece.path][piece.partition] for piece in pieces]
+            calls[chunk] = call, [piece.key(plan.graph) for piece in pieces]
 
         def receive(chunk: int, result: tuple[T, Marks]) -> None:
             if result[1]:
@@ -151,35 +147,29 @@ class DaskStore(ChunkStore):
 
         plan.graph.run(calls, receive)
 
-    def _plan(self, addresses: Sequence[KeyPath]) -> Plan:
+    def _plan(self, addresses: Sequence[Address]) -> Plan:
         with self._lock:
             if tuple(addresses) not in self._plans:
                 groups = by_leaf(self.leaves, addresses)
                 self._survey.count(groups)
-                graph, keys = self._survey.graph(groups)
+                graph = self._survey.graph(groups)
                 chunks = np.flatnonzero(np.diff(self.edges)).tolist()
-                graph.find_shared(
-                    [[keys[p.path][p.partition] for p in self._pieces(c, keys)] for c in chunks]
-                )
+                graph.find_shared([[p.key(graph) for p in self._pieces(c, graph)] for c in chunks])
                 graph.keep_what_moves_rows(self._survey.n_rows)
-                if len(groups) > 1 and keys:
-                    self._check_paired(graph, keys, len(keys) < len(groups), chunks[0])
-                self._plans[tuple(addresses)] = Plan(graph, keys)
+                if len(groups) > 1 and graph.keys:
+                    self._check_paired(graph, len(graph.keys) < len(groups), chunks[0])
+                self._plans[tuple(addresses)] = Plan(graph)
             return self._plans[tuple(addresses)]
 
-    def _check_paired(
-        self, graph: Graph, keys: dict[KeyPath, list[Key]], beside_memory: bool, chunk: int
-    ) -> None:
+    def _check_paired(self, graph: Graph, beside_memory: bool, chunk: int) -> None:
         """Leaves that have no step in common go together only if each keeps its order."""
-        own = {p.path: keys[p.path][p.partition] for p in self._pieces(chunk, keys) if p.length}
+        own = {p.path: p.key(graph) for p in self._pieces(chunk, graph) if p.length}
         if not beside_memory and graph.share_a_step([key] for key in own.values()):
             return
-        seen: list[Marks] = []
-        for _ in range(2):
-            call = partial(_marks, list(own)), list(own.values())
-            graph.run({0: call}, lambda _, marks: seen.append(marks))
+        marks = partial(graph.result, partial(marks_of, list(own)), list(own.values()))
+        first, second = marks(), marks()
         for path in own:
-            if reordered(seen[0], seen[1], path):
+            if reordered(first, second, path):
                 raise DataError(
                     f"{describe(path)} gives its rows in another order each time it is computed, "
                     "and the rest of the data does not come from that computation, so they cannot "
@@ -187,10 +177,10 @@ class DaskStore(ChunkStore):
                     "without converting them (.values computes each apart)."
                 )
 
-    def _pieces(self, chunk: int, paths: Collection[KeyPath]) -> list[Piece]:
+    def _pieces(self, chunk: int, graph: Graph) -> list[Piece]:
         start, stop = self.edges[chunk : chunk + 2].tolist()
         pieces = []
-        for path in paths:
+        for path in graph.keys:
             offsets = self._survey.offsets[path]
             # An empty partition goes with the chunk after it, so that its length is checked too.
             low = min(offsets.searchsorted(start), offsets.searchsorted(start, "right") - 1)
@@ -200,7 +190,7 @@ class DaskStore(ChunkStore):
                 pieces.append(Piece(path, at, end - first, max(start - first, 0), stop - first))
         return pieces
 
-    def _choose_edges(self, groups: Mapping[KeyPath, list[KeyPath]]) -> Array:
+    def _choose_edges(self, groups: Mapping[KeyPath, list[Address]]) -> Array:
         """The leaf with the most bytes per row sets the chunks, since it is the dearest to redo."""
         offsets = self._survey.offsets
         paths = [path for path in groups if path in offsets]
@@ -211,14 +201,9 @@ class DaskStore(ChunkStore):
 
 def computed(collection: Any) -> Any:
     """Like `.compute()`, but a step that works in place leaves the collection as it was."""
-    graph = Graph([meta.by_rows(("values",), collection)], {})
-    found: dict[int, Any] = {}
-    graph.run({0: (_all_joined, graph.keys[0])}, found.__setitem__)
-    return found[0]
-
-
-def _all_joined(*partitions: Any) -> Any:
-    return _joined(list(partitions))
+    path = ("values",)
+    graph = Graph({path: meta.by_rows(path, collection)}, {})
+    return graph.result(_joined, graph.keys[path])
 
 
 def _unrepeatable() -> DataError:
@@ -230,17 +215,13 @@ def _unrepeatable() -> DataError:
     )
 
 
-def _marks(paths: list[KeyPath], *partitions: Any) -> Marks:
-    return marks_of(dict(zip(paths, partitions, strict=True)))
-
-
 def _nothing(*_: Any) -> None:
     pass
 
 
 def _read_chunk(
     work: Work[T],
-    addresses: Sequence[KeyPath],
+    addresses: Sequence[Address],
     start: int,
     local: dict[KeyPath, Any],
     pieces: list[Piece],
@@ -259,14 +240,14 @@ def _read_chunk(
         part = partition if whole else cut(partition, piece.start, piece.stop)
         if length:
             parts.setdefault(piece.path, []).append(part)
-    leaves = {path: _joined(own) for path, own in parts.items()}
-    marks = marks_of(leaves) if marked else {}
+    leaves = {path: _joined(*own) for path, own in parts.items()}
+    marks = marks_of(leaves, *leaves.values()) if marked else {}
     leaves |= local
     check_aligned(leaves, start)
     return work(read_columns(leaves, addresses), start), marks
 
 
-def _joined(parts: list[Any]) -> Any:
+def _joined(*parts: Any) -> Any:
     if len(parts) == 1:
         return parts[0]
     if hasattr(parts[0], "iloc"):
@@ -275,4 +256,4 @@ def _joined(parts: list[Any]) -> Any:
         return pd.concat(parts)
     from dask.array.dispatch import concatenate_lookup
 
-    return concatenate_lookup.dispatch(type(parts[0]))(parts, axis=0)
+    return concatenate_lookup.dispatch(type(parts[0]))(list(parts), axis=0)

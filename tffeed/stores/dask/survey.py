@@ -19,11 +19,12 @@ from tffeed.convert.leaves import (
 )
 from tffeed.core.column import SAMPLE_ROWS, Column, offsets_of
 from tffeed.core.errors import DataError
-from tffeed.core.keys import Array, KeyPath, describe
+from tffeed.core.keys import Address, Array, KeyPath, describe
 from tffeed.core.progress import progress
 from tffeed.core.tallies import count_values
 from tffeed.stores.dask import meta
-from tffeed.stores.dask.graph import Graph, Key
+from tffeed.stores.dask.graph import Graph
+from tffeed.stores.dask.isolation import Key
 
 
 def unpaired(name: str) -> DataError:
@@ -40,8 +41,8 @@ class Survey:
     def __init__(self, leaves: Mapping[KeyPath, Any]) -> None:
         self.leaves = {path: meta.by_rows(path, leaf) for path, leaf in leaves.items()}
         self.offsets: dict[KeyPath, Array] = {}
-        self.heads: dict[KeyPath, Column] = {}
-        self.tallies: dict[KeyPath, Counter[Any]] = {}
+        self.heads: dict[Address, Column] = {}
+        self.tallies: dict[Address, Counter[Any]] = {}
         self.shuffled = False  # Known once a graph has been made.
         self._kept: dict[tuple[Any, Key], Any] = {}
         if known := self._lengths():
@@ -51,24 +52,21 @@ class Survey:
     def n_rows(self) -> int:
         return common_length(self._lengths())
 
-    def graph(
-        self, groups: Mapping[KeyPath, list[KeyPath]]
-    ) -> tuple[Graph, dict[KeyPath, list[Key]]]:
-        """The tasks behind these columns, and the partition keys of each lazy leaf."""
-        paths = self._lazy(groups)
-        graph = Graph([meta.select(self.leaves[path], groups[path]) for path in paths], self._kept)
-        shuffled = dict(zip(paths, graph.shuffled, strict=True))
-        self.shuffled |= any(graph.shuffled)
+    def graph(self, groups: Mapping[KeyPath, list[Address]]) -> Graph:
+        """The tasks behind those of these columns that are lazy."""
+        lazy = {path: meta.select(self.leaves[path], groups[path]) for path in self._lazy(groups)}
+        graph = Graph(lazy, self._kept)
+        self.shuffled |= bool(graph.shuffled)
         for path in groups:
-            if any(graph.shuffled) and not shuffled.get(path):
+            if graph.shuffled and path not in graph.shuffled:
                 raise unpaired(describe(path))
-        return graph, dict(zip(paths, graph.keys, strict=True))
+        return graph
 
-    def sample(self, addresses: list[KeyPath], labels: Collection[KeyPath]) -> None:
+    def sample(self, addresses: list[Address], labels: Collection[Address]) -> None:
         """Find the columns' `heads`, which hold rows only where a dtype does not tell enough."""
         groups = by_leaf(self.leaves, addresses)
         heads = read_columns({at: meta.free_rows(self.leaves[at]) for at in groups}, addresses)
-        dtypes: dict[KeyPath, Any] = {}
+        dtypes: dict[Address, Any] = {}
         for path in self._lazy(groups):
             dtypes |= meta.dtypes_of(self.leaves[path], path, groups[path])
         wide_labels = [at for at in labels if at in dtypes and heads[at].values.ndim == 2]
@@ -81,40 +79,36 @@ class Survey:
         unseen = [address for address in vague if not len(self.heads[address])]
         for path, own in by_leaf(self.leaves, unseen).items():
             first = int(np.flatnonzero(np.diff(self.offsets[path]))[0])
-            graph, keys = self.graph({path: own})
+            graph = self.graph({path: own})
             call = partial(_survey_partition, [path], own, ())
-            graph.run({0: (call, [keys[path][first]])}, lambda _, seen: self.heads.update(seen[1]))
+            self.heads |= graph.result(call, [graph.keys[path][first]])[1]
         for address, dtype in dtypes.items():
             if not meta.has_known_categories(dtype):  # Each partition may have other ones.
                 self.heads[address].categories = None
 
     def count(
         self,
-        groups: Mapping[KeyPath, list[KeyPath]],
-        vague: Sequence[KeyPath] = (),
-        labels: Collection[KeyPath] = (),
+        groups: Mapping[KeyPath, list[Address]],
+        vague: Sequence[Address] = (),
+        labels: Collection[Address] = (),
     ) -> None:
         """Find the partition lengths. One pass, if it is needed, also samples and tallies."""
         paths = self._lazy(groups)
-        for path in paths:
-            if (
-                path not in self.offsets
-                and (free := meta.known_lengths(self.leaves[path])) is not None
-            ):
+        for path in [path for path in paths if path not in self.offsets]:
+            if (free := meta.known_lengths(self.leaves[path])) is not None:
                 self.offsets[path] = offsets_of(free)
         if all(path in self.offsets for path in paths):
             return
         paths = [p for p in paths if p not in self.offsets or set(groups[p]) & set(labels)]
-        graph, keys = self.graph({path: groups[path] for path in paths})
-        calls, needs = {}, []
+        graph = self.graph({path: groups[path] for path in paths})
+        calls, keys = {}, graph.keys
         for partition in range(max(map(len, keys.values()))):
             present = [path for path in paths if partition < len(keys[path])]
             own = [address for path in present for address in groups[path]]
             sampled = [at for at in own if at in vague] if partition == 0 else []
             call = partial(_survey_partition, present, sampled, [at for at in own if at in labels])
-            needs.append([keys[path][partition] for path in present])
-            calls[partition] = call, needs[-1]
-        graph.find_shared(needs)
+            calls[partition] = call, [keys[path][partition] for path in present]
+        graph.find_shared([needs for _, needs in calls.values()])
         results: dict[int, Any] = {}
         with progress("Counting rows", len(calls), "partitions") as bar:
 
@@ -126,7 +120,7 @@ class Survey:
         for path in paths:
             self.offsets[path] = offsets_of([results[at][0][path] for at in range(len(keys[path]))])
         self.heads |= results[0][1]
-        tallies: dict[KeyPath, Counter[Any]] = {}
+        tallies: dict[Address, Counter[Any]] = {}
         for _, _, counts in results.values():
             for address, count in counts.items():
                 tallies.setdefault(address, Counter()).update(count)
@@ -146,8 +140,8 @@ class Survey:
 
 
 def _survey_partition(
-    paths: list[KeyPath], sampled: list[KeyPath], tallied: Collection[KeyPath], *partitions: Any
-) -> tuple[dict[KeyPath, int], dict[KeyPath, Column], dict[KeyPath, Counter[Any]]]:
+    paths: list[KeyPath], sampled: list[Address], tallied: Collection[Address], *partitions: Any
+) -> tuple[dict[KeyPath, int], dict[Address, Column], dict[Address, Counter[Any]]]:
     leaves = dict(zip(paths, partitions, strict=True))
     heads = read_columns({at: cut(leaf, 0, SAMPLE_ROWS) for at, leaf in leaves.items()}, sampled)
     tallies = {at: count_values(column) for at, column in read_columns(leaves, tallied).items()}

@@ -8,7 +8,7 @@ import numpy as np
 
 from tffeed.core.column import Column
 from tffeed.core.errors import DataError
-from tffeed.core.keys import Array, KeyPath
+from tffeed.core.keys import Address, Array, KeyPath
 from tffeed.core.machine import POLL_SECONDS
 from tffeed.core.rows import Rows, join
 from tffeed.encode.encoder import Encoder
@@ -108,17 +108,17 @@ class Cursor:
         self._release()
 
     def _encode(self, parcels: list[Parcel]) -> None:
-        packer, paths = self.reader.packer, list(self.encoder.fields)
+        packer, addresses = self.reader.packer, self.encoder.addresses(list(self.encoder.fields))
         assert packer is not None
         if parcels[1:] and packer.merges:
             # After a fault, go one by one, so that timing does not decide which batches arrive.
             with suppress(DataError):
-                self._accept(packer.unpack(parcels, self.encoder.addresses(paths)), parcels)
+                self._accept(packer.unpack(parcels, addresses), parcels)
                 return
         for parcel in parcels:
-            self._accept(packer.unpack([parcel], self.encoder.addresses(paths)), [parcel])
+            self._accept(packer.unpack([parcel], addresses), [parcel])
 
-    def _accept(self, raw: dict[KeyPath, Column], parcels: list[Parcel]) -> None:
+    def _accept(self, raw: dict[Address, Column], parcels: list[Parcel]) -> None:
         start, stop = parcels[0].start, parcels[-1].start + parcels[-1].size
         if self._n_samples is not None and stop > self._n_samples:
             raise self._miscount("more")

@@ -9,18 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tffeed.convert.cells import cell_kind
-from tffeed.convert.leaves import (
-    Layout,
-    check_aligned,
-    is_a,
-    layout_of,
-    read_columns,
-    to_column,
-)
+from tffeed.convert.leaves import Layout, check_aligned, is_a, layout_of, read_columns, to_column
 from tffeed.convert.records import addressable, other_keys
 from tffeed.core.column import Column
 from tffeed.core.errors import DataError
-from tffeed.core.keys import ROLES, KeyPath, describe, flatten
+from tffeed.core.keys import ROLES, Address, KeyPath, describe, flatten
 from tffeed.stores.stream.stream import ENDED, Stream
 
 
@@ -50,17 +43,13 @@ class Packer(ABC):
 
     def leaves(self, item: Any, row: int) -> dict[KeyPath, Any]:
         if self._labelled and isinstance(item, tuple) and len(item) <= len(ROLES):
-            return dict(
-                pair
-                for role, own in zip(ROLES, item, strict=False)
-                for pair in flatten(own, (role,)).items()
-            )
+            parts: dict[KeyPath, Any] = {(ROLES[at],): own for at, own in enumerate(item)}
+        else:
+            parts = dict(zip(self._paths, item if self._paths[1:] else [item], strict=True))
         leaves: dict[KeyPath, Any] = {}
-        for path, own in zip(self._paths, item if self._paths[1:] else [item], strict=True):
+        for path, own in parts.items():
             if own is ENDED:
-                longer = next(
-                    p for p, other in zip(self._paths, item, strict=True) if other is not ENDED
-                )
+                longer = next(at for at, other in parts.items() if other is not ENDED)
                 raise DataError(
                     f"{describe(path)} ended after {row} rows, but {describe(longer)} goes on. "
                     "Give them the same length: one row of each belongs together."
@@ -77,8 +66,8 @@ class Packer(ABC):
 
     @abstractmethod
     def unpack(
-        self, parcels: Sequence[Parcel], addresses: Iterable[KeyPath]
-    ) -> dict[KeyPath, Column]:
+        self, parcels: Sequence[Parcel], addresses: Iterable[Address]
+    ) -> dict[Address, Column]:
         """The columns of one parcel, or of several consecutive ones if `merges`."""
 
 
@@ -105,8 +94,8 @@ class ChunkPacker(Packer):
         return packed
 
     def unpack(
-        self, parcels: Sequence[Parcel], addresses: Iterable[KeyPath]
-    ) -> dict[KeyPath, Column]:
+        self, parcels: Sequence[Parcel], addresses: Iterable[Address]
+    ) -> dict[Address, Column]:
         [parcel] = parcels
         try:
             return read_columns(parcel.content, addresses)

@@ -51,12 +51,9 @@ class Reader:
     def close(self, patience: float | None = _PATIENCE_SECONDS) -> None:
         """Stop, and wait until the source is let go: the next pass may use the same file."""
         self.stop()
-        if (
-            self._thread
-            and self._thread is not threading.current_thread()
-            and not sys.is_finalizing()
-        ):
-            self._thread.join(patience)
+        thread = self._thread
+        if thread and thread is not threading.current_thread() and not sys.is_finalizing():
+            thread.join(patience)
 
     @property
     def _lost_in_fork(self) -> bool:

@@ -12,7 +12,7 @@ from tffeed.convert.leaves import column_labels, is_a
 from tffeed.convert.records import other_keys
 from tffeed.core.column import Column
 from tffeed.core.errors import DataError
-from tffeed.core.keys import Array, KeyPath, flatten, is_record
+from tffeed.core.keys import Address, Array, KeyPath, flatten, is_record
 from tffeed.stores.stream.items import ChunkPacker, Packer, Parcel
 from tffeed.stores.stream.stream import ENDED, Stream
 
@@ -76,8 +76,8 @@ class RowPacker(Packer):
         return [Parcel(start, len(packed) // width, content)]
 
     def unpack(
-        self, parcels: Sequence[Parcel], addresses: Iterable[KeyPath]
-    ) -> dict[KeyPath, Column]:
+        self, parcels: Sequence[Parcel], addresses: Iterable[Address]
+    ) -> dict[Address, Column]:
         return {
             at: self._column(at, [parcel.content[at] for parcel in parcels]) for at in addresses
         }
@@ -132,6 +132,7 @@ def _compile_loop(first: Any, forms: list[Numeric | None]) -> Callable[..., None
     names: dict[str, Any] = {"kept": _kept, "by_name": _by_name}
     steps: list[str] = []
     cells: list[str] = []
+    row = f"start + len(into) // {len(forms)}"
 
     def constant(value: Any) -> str:
         names[name := f"c{len(names)}"] = value
@@ -149,10 +150,9 @@ def _compile_loop(first: Any, forms: list[Numeric | None]) -> Callable[..., None
             steps.append(f"if not ({same} and len({name}) == {len(parts)}): raise LookupError")
             if isinstance(value, Mapping):
                 name = ", ".join(f"{name}[{constant(key)}]" for key in value) + ","
+                value = value.values()
             steps.append(f"{', '.join(parts)}, = {name}")
-            for child, part in zip(
-                value.values() if isinstance(value, Mapping) else value, parts, strict=True
-            ):
+            for child, part in zip(value, parts, strict=True):
                 visit(child, part)
         elif (form := forms[len(cells)]) and form.shape:
             dtype, shape = map(constant, form)
@@ -162,9 +162,7 @@ def _compile_loop(first: Any, forms: list[Numeric | None]) -> Callable[..., None
         elif form:
             cells.append(f"{name} if {same} else (kept({name}),)")
         elif is_a(value, "pandas", "Series") and value.index.dtype.kind not in "iuM":
-            cells.append(
-                f"by_name({name}, {constant(value.index)}, start + len(into) // {len(forms)})"
-            )
+            cells.append(f"by_name({name}, {constant(value.index)}, {row})")
         elif cell_kind(value) == "list" or isinstance(value, bytearray):
             cells.append(f"kept({name})")
         else:
@@ -178,7 +176,7 @@ def _compile_loop(first: Any, forms: list[Numeric | None]) -> Callable[..., None
         *(f"            {step}" for step in steps),
         f"            into += ({', '.join(cells)},)",
         "        except LookupError:",
-        f"            into += fallback(item, start + len(into) // {len(cells)})",
+        f"            into += fallback(item, {row})",
         "        if halt: break",
     ]
     exec("\n".join(lines), names)
