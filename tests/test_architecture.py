@@ -8,7 +8,7 @@ from support import ROOT
 import tffeed
 
 FLOORS = ["core", "convert", "encode", "order", "stores", "run", "derive", "out", "hooks", "look"]
-FLOORS += ["feeder", "__init__"]
+FLOORS += ["feeder", "images", "__init__"]
 FILES = sorted((ROOT / "tffeed").rglob("*.py"))
 
 

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, Literal, Self, get_args
 
 from tffeed.core.arguments import RandomState, choice, draw_seed, flag, function, rows_in, whole
+from tffeed.core.augments import ArrayAugment, Augments
 from tffeed.core.errors import suggestion
 from tffeed.core.keys import map_leaves, values_of
 
@@ -51,6 +52,11 @@ def _size(name: str, value: Any) -> Any:
     return value
 
 
+def _augment(name: str, value: Any) -> Any:
+    Augments.of(value)
+    return value
+
+
 def _class_weight(name: str, value: Any) -> Any:
     listed = isinstance(value, Mapping | None)
     return value if listed else choice(f"{name}, if not a dict,", value, ["balanced"])
@@ -88,7 +94,8 @@ class Options:
     encoding: Another feeder's `encoding`, to apply instead of learning one.
     input_map: A function of a batch of x, run in the graph in every mode.
     output_map: The same for y.
-    augment: A function of (x, y), run after the other two, in training only.
+    augment: A function of (x, y), run after the other two, in training only; or an
+        images.Augment, run before them; or a list of these, in order.
     """
 
     x: Any = field(metadata={"rules": DATA | BAKED, "check": None})
@@ -116,7 +123,7 @@ class Options:
     encoding: Mapping[str, Any] | None = option(None, DATA | BAKED)
     input_map: Hook | None = option(None, HOOK, _by_key(function))
     output_map: Hook | None = option(None, HOOK, _by_key(function))
-    augment: Hook | None = option(None, HOOK, _by_key(function))
+    augment: Hook | ArrayAugment | Sequence[Any] | None = option(None, HOOK, _augment)
 
     @classmethod
     def parse(cls, given: Mapping[str, Any], unfed: tuple[Any, ...] = ()) -> Self:

@@ -68,4 +68,5 @@ def parts_taken(augment: Any) -> list[str]:
 def need_weights(hooks: Mapping[str, Any]) -> bool:
     """Whether one of these hooks, by option, takes the weights."""
     of_labels = values_of(hooks.get("output_map"))
-    return "weight" in parts_taken(hooks.get("augment")) or any(map(takes_weight, of_labels))
+    augments = map(parts_taken, hooks.get("augment", ()))
+    return any("weight" in parts for parts in augments) or any(map(takes_weight, of_labels))

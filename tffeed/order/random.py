@@ -8,6 +8,7 @@ from tffeed.core.keys import Array
 from tffeed.order.schedule import Cut
 
 _SLICE = 1 << 16
+_DRAWS_PER_STEP = 0x9E3779B97F4A7C15  # Odd: PCG's streams are alike at powers of two apart.
 
 
 def digest(*key: int | str) -> int:
@@ -40,3 +41,13 @@ def hook_stamps(seed: int, worker: int, training: bool, cut: Cut) -> Array:
     first, second = divmod(digest("hooks", seed, epoch, worker) % 2**60, 2**30)
     steps = range(cut.step, cut.step + cut.batches)
     return np.array([(first, (second + step) % 2**30, epoch) for step in steps], np.int64)
+
+
+def row_draws(cut: Cut, each: int, *key: int | str) -> Array:
+    """For each row, numbers in [0, 1) that are fixed by the key, its epoch, step and place."""
+    bits = np.random.PCG64(digest("rows", cut.epoch, *key)).advance(cut.step * _DRAWS_PER_STEP)
+    raw = np.empty((cut.batches, cut.size * each), np.uint64)
+    for batch in raw:
+        batch[:] = bits.random_raw(len(batch))
+        bits.advance(_DRAWS_PER_STEP - len(batch))
+    return (raw.reshape(-1, each) >> np.uint64(11)) * 2.0**-53

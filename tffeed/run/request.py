@@ -1,15 +1,16 @@
 """One request for batches: checked when it is made, and then run any number of times."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import count
-from typing import NamedTuple, get_args
+from typing import Any, NamedTuple, get_args
 
 from tffeed.core.arguments import choice, whole
+from tffeed.core.augments import Augments
 from tffeed.core.keys import Array, KeyPath
 from tffeed.core.lazy import lazy
 from tffeed.core.machine import check_fits
-from tffeed.core.options import HOOK, Hook, LastBatch, Mode, last_batch_policy
+from tffeed.core.options import HOOK, LastBatch, Mode, last_batch_policy
 from tffeed.core.signatures import need_weights
 from tffeed.encode.codecs import ClassWeights
 from tffeed.encode.outputs import Outputs, Slot
@@ -17,6 +18,7 @@ from tffeed.order.epochs import EpochCounter
 from tffeed.order.random import hook_stamps
 from tffeed.order.samplers.base import EpochOrder
 from tffeed.order.schedule import Cut, Schedule
+from tffeed.run.augmenting import Augmenting
 from tffeed.run.blocks import Block, Span, Stage
 from tffeed.run.recipe import Recipe
 from tffeed.run.sizing import BlockSizes
@@ -47,6 +49,7 @@ class Request:
     last_batch: LastBatch | None = None
     weigh: bool = False  # Give weights even if all are 1.
     look: bool = False  # Use up no epoch, and no row of a one-shot stream.
+    _augmenting: dict[str, Stage] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
         choice("mode", self.mode, get_args(Mode))
@@ -68,6 +71,8 @@ class Request:
             )
         fix = "Lower batch_size, or for many classes pass one_hot=False."
         check_fits(self.rows, self.row_bytes, fix)
+        if on_arrays := self._augments.on_arrays:
+            self._augmenting["augment"] = Augmenting(self.recipe, on_arrays)
 
     def _require_training_steps(self, name: str) -> None:
         if self.mode != "train":
@@ -160,13 +165,21 @@ class Request:
         return [path for path in self.recipe.fields if self.mode != "predict" or path[0] == "x"]
 
     @lazy
-    def hooks(self) -> dict[str, Hook]:
-        """Those that run in this mode, by option."""
-        unused = {"train": (), "eval": ("augment",), "predict": ("augment", "output_map")}[
-            self.mode
-        ]
-        options = self.recipe.options
-        return {name: getattr(options, name) for name in options.in_use(HOOK) if name not in unused}
+    def _augments(self) -> Augments:
+        return Augments.of(self.recipe.options.augment if self.mode == "train" else None)
+
+    @lazy
+    def hooks(self) -> dict[str, Any]:
+        """Those that run in the graph in this mode, by option. `augment` has a tuple of them."""
+        unused = ("augment", "output_map") if self.mode == "predict" else ("augment",)
+        options, augments = self.recipe.options, self._augments.hooks
+        maps = {name: getattr(options, name) for name in options.in_use(HOOK) if name not in unused}
+        return maps | {"augment": augments} if augments else maps
+
+    @property
+    def changes_rows(self) -> bool:
+        """Whether a row may come out differently in each epoch."""
+        return bool(self.hooks or self._augments.on_arrays)
 
     @lazy
     def outputs(self) -> Outputs:
@@ -184,7 +197,7 @@ class Request:
     @property
     def stages(self) -> dict[str, Stage]:
         """What is done to each block between the store and the consumer, in order."""
-        return {"finish": self._finish}
+        return self._augmenting | {"finish": self._finish}
 
     def _finish(self, block: Block) -> Block:
         cut, columns, positions, _ = block

@@ -7,7 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from tffeed.core.errors import suggestion
-from tffeed.core.keys import ROLES, KeyPath, flatten, flatten_roles, rebuild, values_of
+from tffeed.core.keys import ROLES, KeyPath, flatten, flatten_roles, rebuild
 from tffeed.core.signatures import (
     EXTRAS,
     n_required,
@@ -31,7 +31,8 @@ _TAKES = {
 
 
 def need_stamp(request: Request) -> bool:
-    return any({"epoch", "seed"} & parameters(hook).keys() for hook in values_of(request.hooks))
+    hooks = flatten(request.hooks, ()).values() if request.hooks else ()
+    return any({"epoch", "seed"} & parameters(hook).keys() for hook in filter(callable, hooks))
 
 
 def apply_hooks(request: Request, raw: Mapping[str, Any]) -> tuple[Any, Any, Any]:
@@ -49,7 +50,9 @@ def apply_hooks(request: Request, raw: Mapping[str, Any]) -> tuple[Any, Any, Any
             if _draws_at_random():  # A fixed flip may be what lines x up with y.
                 mapped = batch.x, batch.y
                 _check_turns("input_map or output_map", (raw["x"], raw["y"]), mapped, True)
-        batch.augment(hooks.get("augment"))
+        for hook in hooks.get("augment", ()):
+            batch.augment(hook)
+            batch.renew_seed()
     return batch.x, batch.y, batch.weight
 
 
@@ -108,6 +111,11 @@ class _Batch:
         _check_turns("augment", (self.x, self.y), (x, y), sees_y=True)
         self.x = x
         self._settle("augment", hook, ("y",), self.y, y, weight[0] if weight else None)
+
+    def renew_seed(self) -> None:
+        """Two augmentations with one seed would draw in step."""
+        if "seed" in self._extras:
+            self._extras["seed"] += (1, 0)
 
     def _several(self, name: str, hook: Any, **given: Any) -> Any:
         arguments = tuple(given.values())

@@ -93,7 +93,9 @@ class Guarded(tf.data.Dataset):  # type: ignore[misc]
     def _check_caller(self) -> None:
         request = self._request
         # Hooks get new seeds in each epoch, even if the order stays.
-        varies = request.one_shot or (request.counter and (request.reorders or request.hooks))
+        varies = request.one_shot or (
+            request.counter and (request.reorders or request.changes_rows)
+        )
         if varies and sum(_reads(each, request) for each in callers.zipped()) > 1:
             raise ValueError(
                 "zip() would read this dataset twice and get other rows each time, so it would "
