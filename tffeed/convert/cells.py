@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from tffeed.convert.libraries import adapter_for, adapter_of
 from tffeed.convert.text import from_text
 from tffeed.core.column import TIMES, Column, nest
 
@@ -23,6 +24,8 @@ def kind_of(cls: Any) -> str:
     """What a cell of this type holds: a kind of column, "list", "null" or "other"."""
     if cls.__name__ in ("NoneType", "NAType", "NaTType", "MaskedConstant"):
         return "null"
+    if kind := adapter_for(cls).cell_kind:
+        return kind
     if issubclass(cls, str | bytes | bytearray):
         return "text"
     if issubclass(cls, datetime.date | np.datetime64):
@@ -31,9 +34,7 @@ def kind_of(cls: Any) -> str:
         return "duration"
     if issubclass(cls, Number | Decimal | np.bool_ | np.number):
         return "number"
-    if issubclass(cls, list | tuple | range) or hasattr(cls, "__array__"):
-        return "list"
-    return "list" if hasattr(cls, "toarray") else "other"
+    return "list" if issubclass(cls, list | tuple | range) or hasattr(cls, "__array__") else "other"
 
 
 def cell_kind(cell: Any) -> str:
@@ -47,21 +48,25 @@ def is_null(cell: Any) -> bool:
     return cell_kind(cell) == "null"
 
 
+@lru_cache(maxsize=256)
+def _is_foreign(cls: Any) -> bool:
+    if issubclass(cls, list | tuple | range):
+        return False
+    return kind_of(cls) == "list" or adapter_for(cls).cell_kind is not None
+
+
 def plain(cell: Any) -> Any:
-    """A tensor, series or sparse row as a NumPy array or scalar; anything else unchanged."""
-    if isinstance(cell, list | tuple | range) or cell_kind(cell) != "list":
-        return cell
-    if hasattr(cell, "toarray"):
-        dense = cell.toarray()
-        return dense[0] if dense.ndim == 2 and len(dense) == 1 else dense
-    array = np.asanyarray(cell)
-    return array if array.ndim else array[()]
+    """A tensor, image or sparse row as a NumPy array or scalar, and a path as text."""
+    cls: Any = type(cell)
+    if cls is np.ndarray:
+        return cell if cell.ndim else cell[()]
+    return adapter_of(cell).cell(cell) if _is_foreign(cls) else cell
 
 
 def from_cells(cells: Sequence[Any]) -> Column:
     """One row per cell. Cells that share no type or shape stay as they are, as objects."""
     types = set(map(type, cells))
-    if any(kind_of(cls) == "list" for cls in types - {list, tuple}):
+    if any(map(_is_foreign, types)):
         cells = list(map(plain, cells)) if types != {np.ndarray} else _without_0d(cells)
         types = set(map(type, cells))
     kinds = {kind_of(cls) for cls in types}

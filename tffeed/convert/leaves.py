@@ -1,19 +1,19 @@
-"""The one place that tells libraries apart. Optional ones are recognised, never imported.
+"""What can be asked of a leaf, whichever library it comes from.
 
 A leaf is one array, series or frame. An address is a leaf's path, followed by a column's name
 if the leaf is a frame.
 """
 
-import re
 import sys
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from tffeed.convert.arrow import from_arrow
 from tffeed.convert.cells import from_cells
+from tffeed.convert.libraries import adapter_of
+from tffeed.convert.libraries.base import LazyTable
 from tffeed.convert.numpy import from_array
 from tffeed.core.column import Column
 from tffeed.core.errors import DataError
@@ -21,10 +21,6 @@ from tffeed.core.keys import Address, KeyPath, describe
 
 # The column names of each leaf that is a frame, and None for the other leaves.
 Layout = dict[KeyPath, list[str] | None]
-
-
-# How pandas and dask store a nameless index in Arrow. Fed as a column, it could leak the label.
-_STORED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 
 
 def is_a(leaf: Any, module: str, *classes: str) -> bool:
@@ -44,31 +40,33 @@ def is_sparse(leaf: Any) -> bool:
     return is_a(leaf, "scipy.sparse", "spmatrix", "sparray")
 
 
+def is_lazy_table(leaf: Any) -> bool:
+    return isinstance(adapter_of(leaf), LazyTable)
+
+
 def is_in_memory(leaf: Any) -> bool:
     interfaces = ("__array__", "__arrow_c_stream__", "__arrow_c_array__")
-    return not (is_dask(leaf) or is_stored(leaf)) and (
-        isinstance(leaf, list | range)
-        or is_sparse(leaf)
-        or is_a(leaf, "tensorflow", "RaggedTensor")
+    return not (is_dask(leaf) or is_stored(leaf) or is_lazy_table(leaf)) and (
+        isinstance(leaf, list | range | Column)
+        or adapter_of(leaf).is_rows
         or any(hasattr(leaf, interface) for interface in interfaces)
     )
 
 
 def is_stream(leaf: Any) -> bool:
-    if is_in_memory(leaf) or is_stored(leaf) or isinstance(leaf, str | bytes):
+    if (
+        is_in_memory(leaf)
+        or is_stored(leaf)
+        or is_lazy_table(leaf)
+        or isinstance(leaf, str | bytes)
+    ):
         return False
     return callable(leaf) or isinstance(leaf, Iterable)
 
 
 def column_labels(leaf: Any) -> list[Any] | None:
     """A frame's columns as it names them, or None if the leaf is no frame."""
-    if is_a(leaf, "pandas", "DataFrame") or is_a(leaf, "dask.dataframe", "DataFrame"):
-        return list(leaf.columns)
-    if isinstance(leaf, pa.Table | pa.RecordBatch) or is_a(leaf, "polars", "DataFrame"):
-        own = leaf.column_names if hasattr(leaf, "column_names") else leaf.columns
-        return [name for name in own if not _STORED_INDEX.fullmatch(name)]
-    names = getattr(getattr(leaf, "dtype", None), "names", None)
-    return list(names) if names else None
+    return adapter_of(leaf).labels(leaf)
 
 
 def layout_of(leaves: Mapping[KeyPath, Any]) -> Layout:
@@ -160,39 +158,16 @@ def read_columns(
 
 
 def to_column(leaf: Any) -> Column:
+    leaf = adapter_of(leaf).plain(leaf)
     if isinstance(leaf, Column):
         return leaf
-    if isinstance(leaf, np.ndarray):
-        return from_array(leaf)
     if isinstance(leaf, list | range):
         return from_cells(leaf)
-    is_extension = is_a(leaf, "pandas.api.extensions", "ExtensionArray")
-    if is_extension or is_a(leaf, "pandas", "Series", "Index"):
-        from tffeed.convert.pandas import from_pandas
-
-        return from_pandas(leaf)
     if isinstance(leaf, pa.Array | pa.ChunkedArray):
-        of_pandas = getattr(leaf.type, "extension_name", "").startswith("pandas.")
-        return to_column(leaf.to_pandas()) if of_pandas else from_arrow(leaf)
-    if is_a(leaf, "polars", "Series") and leaf.dtype.is_object():
-        return from_cells(leaf.to_list())  # Arrow would get the objects' addresses.
+        return from_arrow(leaf)
     if hasattr(leaf, "__arrow_c_stream__"):
         return from_arrow(pa.chunked_array(leaf))
-    if is_sparse(leaf):
-        return _from_sparse(leaf)
-    if is_a(leaf, "tensorflow", "RaggedTensor"):
-        return from_cells(leaf.to_list())
     return from_array(leaf)
-
-
-def _from_sparse(leaf: Any) -> Column:
-    if leaf.shape[1:] in ((), (1,)) or leaf.ndim > 2:
-        return Column(leaf.toarray())
-    rows = leaf.tocsr()
-    if not rows.has_canonical_format:  # A cell may be split over several entries.
-        rows = rows.copy()
-        rows.sum_duplicates()
-    return Column(rows)
 
 
 def require_rows(count: int) -> None:

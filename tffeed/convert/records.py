@@ -5,24 +5,51 @@ from typing import Any
 
 import pyarrow as pa
 
-from tffeed.convert.leaves import is_sparse
+from tffeed.convert.cells import is_null
+from tffeed.convert.leaves import is_lazy_table
+from tffeed.convert.libraries import adapter_of
 from tffeed.core.errors import DataError
 from tffeed.core.keys import KeyPath, describe, flatten
 
 
+def unwrapped(leaves: Mapping[KeyPath, Any]) -> dict[KeyPath, Any]:
+    """The same leaves without the wrappers that only add names to them."""
+    adapters = {path: adapter_of(leaf) for path, leaf in leaves.items()}
+    for adapter in set(adapters.values()):
+        adapter.check_together({at: leaves[at] for at, own in adapters.items() if own is adapter})
+    return {path: adapters[path].unwrapped(leaf) for path, leaf in leaves.items()}
+
+
 def addressable(leaves: Mapping[KeyPath, Any]) -> dict[KeyPath, Any]:
-    """The same leaves in forms that can be cut by row, with lists of records as dicts."""
+    """The same leaves in forms that can be cut by row, with records as dicts."""
     ready: dict[KeyPath, Any] = {}
-    for path, leaf in leaves.items():
+    for path, leaf in unwrapped(leaves).items():
         if isinstance(leaf, list) and leaf and isinstance(leaf[0], Mapping):
             ready |= _unzip(path, leaf)
-        elif is_sparse(leaf) and leaf.ndim == 2:
-            ready[path] = leaf.tocsr()
-        elif hasattr(leaf, "__arrow_c_stream__") and not hasattr(leaf, "__getitem__"):
+        elif fields := adapter_of(leaf).fields(leaf):
+            ready |= addressable({(*path, name): own for name, own in fields.items()})
+        elif _is_only_arrow_stream(leaf):
             ready[path] = pa.table(leaf)
         else:
-            ready[path] = leaf
+            ready[path] = adapter_of(leaf).by_rows(leaf)
     return ready
+
+
+def _is_only_arrow_stream(leaf: Any) -> bool:
+    readable = hasattr(leaf, "__getitem__") or is_lazy_table(leaf)
+    return hasattr(leaf, "__arrow_c_stream__") and not readable
+
+
+def fields_of_dicts(cells: Collection[Any]) -> dict[str, list[Any]]:
+    """The columns of cells that are dicts. A key that a cell lacks is a gap."""
+    if not isinstance(next((cell for cell in cells if not is_null(cell)), None), Mapping):
+        return {}
+    dicts: list[Any] = [{} if is_null(cell) else cell for cell in cells]
+    for row, cell in enumerate(dicts):
+        if not isinstance(cell, Mapping):
+            raise DataError(f"Row {row} has {cell!r} in a column of dicts. Make it a dict or None.")
+    keys = dict.fromkeys(key for cell in dicts for key in cell)
+    return {str(key): [cell.get(key) for cell in dicts] for key in keys}
 
 
 def _unzip(path: KeyPath, records: list[Any]) -> dict[KeyPath, list[Any]]:

@@ -1,15 +1,13 @@
 """A stream's items are copied on receipt, and later turned into columns."""
 
-import copy
-import pickle
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tffeed.convert.cells import cell_kind
-from tffeed.convert.leaves import Layout, check_aligned, is_a, layout_of, read_columns, to_column
+from tffeed.convert.leaves import Layout, check_aligned, layout_of, read_columns, to_column
+from tffeed.convert.libraries import adapter_of
 from tffeed.convert.records import addressable, other_keys
 from tffeed.core.column import Column
 from tffeed.core.errors import DataError
@@ -106,13 +104,4 @@ class ChunkPacker(Packer):
 def _own_copy(leaf: Any) -> Any:
     if isinstance(leaf, list) or (isinstance(leaf, np.ndarray) and leaf.dtype == object):
         return to_column(leaf)
-    # Polars cannot pickle its columns of objects.
-    if is_a(leaf, "polars", "DataFrame") and any(dtype.is_object() for dtype in leaf.dtypes):
-        return type(leaf)(list(map(_own_copy, leaf)))
-    if is_a(leaf, "polars", "Series") and leaf.dtype.is_object():
-        return type(leaf)(leaf.name, copy.deepcopy(leaf.to_list()), leaf.dtype)
-    shallow = is_a(leaf, "polars", "DataFrame", "Series")
-    if is_a(leaf, "pandas", "DataFrame", "Series"):
-        shallow = any(cell_kind(cell) == "list" for cell in leaf.iloc[:1].to_numpy(object).flat)
-    # Those libraries' own copies would share buffers, or cells that are lists, with the source.
-    return pickle.loads(pickle.dumps(leaf)) if shallow else copy.deepcopy(leaf)
+    return adapter_of(leaf).own_copy(leaf)
