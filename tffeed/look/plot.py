@@ -30,6 +30,9 @@ class Sample(NamedTuple):
             for at in range(min(most, len(batch.index) - batch.pad))
         ]
 
+    def weight(self, label: KeyPath) -> Array | None:
+        return self.leaves.get(("weight", *label[1:]))
+
 
 def plot(
     samples: Sequence[Sample],
@@ -43,17 +46,13 @@ def plot(
     inputs = of_role(first, "x")
     numeric = [path for path in inputs if first[path].dtype.kind in "biuf"]
     main = max(numeric, key=lambda path: first[path].size, default=None)
-    image = main is not None and not series and _is_image(first[main])
-    masks = [
-        p
-        for p in of_role(first, "y")
-        if image and main and first[p].shape[:2] == first[main].shape[:2]
-    ]
-    known = {field.path: field for field in labels}
-    panels = 1 + len(masks) + sum(path in (predictions or ()) for path in masks)
-    across = min(
-        len(samples), max(1, (8 if image and len(samples) > 16 else 4) // panels + (panels > 2))
-    )
+    image = main if main and not series and _is_image(first[main]) else None
+    size = first[image].shape[:2] if image else None
+    masks = [path for path in of_role(first, "y") if first[path].shape[:2] == size]
+    known, predictions = {field.path: field for field in labels}, predictions or {}
+    panels = 1 + len(masks) + sum(path in predictions for path in masks)
+    most_panels = 8 if image and len(samples) > 16 else 4
+    across = min(len(samples), max(1, most_panels // panels + (panels > 2)))
     down = math.ceil(len(samples) / across)
     figure = _figure((across * panels * (2 if image else 3), down * 2.2))
 
@@ -62,24 +61,20 @@ def plot(
             figure.add_subplot(down, across * panels, place * panels + at + 1)
             for at in range(panels)
         ]
-        predicted = {path: values[place] for path, values in (predictions or {}).items()}
-        if image and main:
-            _draw_image(axes[0], sample.leaves[main])
+        predicted = {path: values[place] for path, values in predictions.items()}
+        if image:
+            _draw_image(axes[0], sample.leaves[image])
         elif main and first[main].size > 1:
             _draw_lines(axes[0], sample.leaves[main], fields.get(main))
         else:
             _draw_values(axes[0], {path: sample.leaves[path] for path in inputs})
         beside = iter(axes[1:])
         for path in masks:
-            field, weight = known.get(path), sample.leaves.get(("weight", *path[1:]))
-            _draw_mask(
-                next(beside), _ids(sample.leaves[path], field), field, weight, describe(path)
-            )
+            field, truth = known.get(path), sample.leaves[path]
+            _draw_mask(next(beside), _ids(truth, field), field, sample.weight(path), describe(path))
             if path in predicted:
                 _draw_mask(next(beside), _as_ids(predicted[path], field), field, None, "predicted")
-        paths = [
-            p for p in dict.fromkeys([*of_role(sample.leaves, "y"), *predicted]) if p not in masks
-        ]
+        paths = [path for path in of_role(sample.leaves | predicted, "y") if path not in masks]
         captions = [_caption(p, sample, known.get(p), predicted.get(p)) for p in paths]
         title = "\n".join(text for text, _ in captions) or f"row {sample.row}"
         missed = any(miss for _, miss in captions)
@@ -175,21 +170,17 @@ def _caption(
     path: KeyPath, sample: Sample, field: Label | None, predicted: Any
 ) -> tuple[str, bool]:
     prefix = f"{path[-1]}: " if path[1:] else ""
-    truth, weight = sample.leaves.get(path), sample.leaves.get(("weight", *path[1:]))
+    truth, weight = sample.leaves.get(path), sample.weight(path)
     if truth is None:
         return _short(f"{prefix}predicted {_words(predicted)}"), False
     ids = _ids(truth, field)
     if field and field.n_classes and ids.dtype.kind == "f" and (ids % 1 == 0).all():
         ids = ids.astype(int)  # As an output_map may leave them for a sigmoid head.
     ids = ids.reshape(()) if field and not field.shape and ids.size == 1 else ids
-    named = isinstance(field, Classes) and ids.dtype.kind in "iu"
-    if (
-        isinstance(field, Classes)
-        and named
-        and ids.size
-        and 0 <= ids.min() <= ids.max() < len(field.class_array)
-    ):
-        truth = np.asarray(field.class_array[ids])
+    classes: Any = field.class_array if isinstance(field, Classes) else ()
+    named = len(classes) > 0 and ids.dtype.kind in "iu"
+    if named and ids.size and 0 <= ids.min() <= ids.max() < len(classes):
+        truth = np.asarray(classes[ids])
     counted = np.ones(truth.shape, bool)
     if field and field.masks and weight is not None and weight.shape == truth.shape:
         counted = weight != 0

@@ -6,6 +6,7 @@ import tensorflow as tf
 
 from tffeed.encode.outputs import LabelTraits
 from tffeed.out.tf.flow import follow
+from tffeed.out.tf.lift import asserting
 from tffeed.out.tf.wire import Tensor
 
 _TAKE_WEIGHT = {
@@ -78,7 +79,7 @@ def still_weighed(
             fits = _corresponds(label, before, leaf, axes, exact=name == "augment")
             if axes == 1 and label.axes > 1 and not label.by_class:
                 fits |= _same_totals(before, leaf)
-            with tf.control_dependencies([tf.raw_ops.Assert(condition=fits, data=[problem])]):
+            with asserting(fits, problem):
                 leaves[place] = tf.identity(leaf)
     return tf.nest.pack_sequence_as(after, leaves)
 

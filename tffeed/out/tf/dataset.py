@@ -6,10 +6,10 @@ import tensorflow as tf
 
 from tffeed.out.tf.bridge import Dataset
 from tffeed.out.tf.elements import Arrange, elements
-from tffeed.out.tf.length import among_workers, fits_in_graph, with_length
+from tffeed.out.tf.length import among_workers, fits_in_graph
 from tffeed.out.tf.options import inherited, untuned
 from tffeed.out.tf.steps import Guarded, check_seed_is_shared
-from tffeed.out.tf.weights import check_regression_axes, lining_up
+from tffeed.out.tf.weights import check_regression_axes
 from tffeed.run.request import Request
 
 
@@ -48,10 +48,7 @@ def element(x: Any, y: Any, weight: Any) -> Any:
 def make_dataset(request: Request, arrange: Arrange = element) -> Dataset:
     if among_workers():
         check_seed_is_shared(request)
-    if request.hooks:
-        dataset, _ = elements(request, lining_up(arrange))
-    else:
-        dataset = with_length(elements(request, arrange)[0], request)
+    dataset, _ = elements(request, arrange)
     if arrange is element:
         check_regression_axes(dataset.element_spec, request.rows)
     return FeederDataset(dataset.with_options(inherited(request)), request)

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import tensorflow as tf
@@ -13,9 +12,11 @@ from tffeed.out.batch import batches_of
 from tffeed.out.tf import bridge, wire
 from tffeed.out.tf.bridge import Dataset
 from tffeed.out.tf.hooks import apply_hooks
+from tffeed.out.tf.length import with_length
 from tffeed.out.tf.lift import NeedsSample
 from tffeed.out.tf.mapping import map_batches
 from tffeed.out.tf.sender import Sender, note, notes
+from tffeed.out.tf.weights import lined_up
 from tffeed.run.passes import blocks
 from tffeed.run.request import Request
 
@@ -26,16 +27,16 @@ def elements(request: Request, arrange: Arrange) -> tuple[Dataset, Sender]:
     if not request.hooks:
         return _pull(request, request.slots, lambda raw: arrange(*map(raw.get, ROLES)))
     dataset, sender = _pull(request, [*request.slots, *notes(request)], dict)
-    hooked = partial(map_batches, dataset, lambda raw: arrange(*apply_hooks(request, raw)), request)
+
+    def hooked(raw: dict[str, Any]) -> Any:
+        x, y, weight = apply_hooks(request, raw)
+        return arrange(x, y, lined_up(y, weight))
+
     try:
-        return hooked(), sender
+        return map_batches(dataset, hooked, request), sender
     except NeedsSample:
         _try_on_first_batch(request)
-        return hooked(), sender
-
-
-def by_role(*batch: Any) -> dict[str, Any]:
-    return {role: part for role, part in zip(ROLES, batch, strict=True) if part is not None}
+        return map_batches(dataset, hooked, request), sender
 
 
 def _pull(
@@ -49,7 +50,9 @@ def _pull(
     ]
     sender = Sender(request, ordered)
     spec = tf.nest.pack_sequence_as(layout, specs)
-    return bridge.pull(sender, ordered, spec, request.one_by_one, not request.one_shot), sender
+    dataset = bridge.pull(sender, ordered, spec, request.one_by_one, not request.one_shot)
+    # Stated after the hooks, the length would fail for ever once ignore_errors() skips a batch.
+    return with_length(dataset, request), sender
 
 
 def _try_on_first_batch(request: Request) -> None:
@@ -60,9 +63,9 @@ def _try_on_first_batch(request: Request) -> None:
     leaves |= {s.path: note(request, s.path, block)[: block.cut.size] for s in notes(request)}
     # A second try with longer rows shows which axes follow the padding.
     longer = {path: leaves[path].repeat(2, axis=1) for path in request.outputs.pad_values()}
-    tries = (
-        [leaves, leaves | longer | {("lengths",): 2 * leaves["lengths",]}] if longer else [leaves]
-    )
+    tries = [leaves]
+    if longer:
+        tries.append(leaves | longer | {("lengths",): 2 * leaves["lengths",]})
     with tf.init_scope():
         for arrays in tries:
             tensors = {path: tf.constant(array) for path, array in arrays.items()}

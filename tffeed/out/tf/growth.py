@@ -1,12 +1,11 @@
 """Keras counts the batches of a fit's first epoch, and silently cuts later epochs to that."""
 
-import sys
 import weakref
 from contextlib import closing
-from types import FrameType
 from typing import Any, TypeVar
 
 from tffeed.core.errors import DataError
+from tffeed.out.tf.callers import counting_fit
 from tffeed.run.passes import Pass
 from tffeed.run.request import Request
 
@@ -23,7 +22,8 @@ class Growth:
     def watch(self, blocks: Pass[T]) -> Pass[T]:
         request = self._request
         may_grow = request.mode != "predict" and not request.one_shot and request.length() is None
-        fit = _counting_fit(request.mode == "train") if may_grow else None
+        # Other loops may well read a stream that grows.
+        fit = counting_fit(request.mode == "train") if may_grow else None
         most = None if fit is None else self._first_lengths.get(fit)
         count, last = 0, []
         with closing(blocks):
@@ -42,23 +42,3 @@ class Growth:
         if fit is not None:
             self._first_lengths.setdefault(fit, count)
         yield from last
-
-
-def _counting_fit(training: bool) -> Any:
-    """What stands for the running fit, if it was not told its steps.
-
-    Keras tells a dataset nothing, and other loops may well read a stream that grows.
-    """
-    frame: FrameType | None
-    for frame in sys._current_frames().values():
-        while frame:
-            library = frame.f_globals.get("__name__", "").partition(".")[0]
-            if frame.f_code.co_name == "fit" and library in ("keras", "tf_keras"):
-                given = frame.f_locals
-                steps = given.get("steps_per_epoch" if training else "validation_steps")
-                is_fed = training or given.get("validation_data") is not None
-                callbacks = given.get("callbacks")  # Each fit makes its own CallbackList.
-                if steps is None and is_fed and hasattr(callbacks, "on_epoch_begin"):
-                    return callbacks
-            frame = frame.f_back
-    return None

@@ -18,7 +18,7 @@ from tffeed.core.signatures import (
 )
 from tffeed.out.tf.alignment import check_turned_alike, still_weighed
 from tffeed.out.tf.layers import Layers, moving_layers
-from tffeed.out.tf.lift import invoke
+from tffeed.out.tf.lift import asserting, invoke
 from tffeed.out.tf.rows import Padded, knowing, note_padding, padding_of
 from tffeed.out.tf.wire import Tensor
 from tffeed.run.request import Request
@@ -92,13 +92,12 @@ class _Batch:
                     f"{name} would change y with {type(movers[0]).__name__}, but not x. Pass the "
                     "layer as augment, where masks and weights follow their images."
                 )
-            given = _at(self.y, path)
+            given, weight = _at(self.y, path), None
             if takes_weight(hook):
                 result, weight = self._several(name, hook, y=given, weight=_at(self.weight, path))
-                self._settle(name, hook, path, given, result, weight)
             else:
                 result = _checked(name, given, _call(name, hook, (given,), self._extras))
-                self._settle(name, hook, path, given, result, None)
+            self._settle(name, hook, path, given, result, weight)
 
     def augment(self, hook: Any) -> None:
         takes = parts_taken(hook)
@@ -283,7 +282,7 @@ def _with_rows_of(given: Tensor, leaves: list[Tensor], problem: str) -> Any:
     shapes = tf.concat([tf.raw_ops.Shape(input=leaf) for leaf in leaves], 0)
     rows = tf.gather(shapes, list(accumulate((leaf.shape.rank for leaf in leaves[:-1]), initial=0)))
     same = tf.reduce_all(tf.equal(rows, tf.shape(given)[0]))
-    with tf.control_dependencies([tf.raw_ops.Assert(condition=same, data=[problem])]):
+    with asserting(same, problem):
         return tf.identity_n(leaves)
 
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import tensorflow as tf
 
+from tffeed.core.keys import map_leaves
 from tffeed.out.tf.wire import Tensor
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -15,6 +16,11 @@ F = TypeVar("F", bound=Callable[..., Any])
 def unconverted(function: F) -> F:
     kept_from_autograph: F = tf.autograph.experimental.do_not_convert(function)
     return kept_from_autograph
+
+
+def asserting(condition: Tensor, problem: str) -> Any:
+    """The ops that are made in this context run only if the condition holds."""
+    return tf.control_dependencies([tf.raw_ops.Assert(condition=condition, data=[problem])])
 
 
 class NeedsSample(Exception):
@@ -32,9 +38,8 @@ def _converting_invoke() -> Any:
 
 def invoke(function: Any, arguments: Any, keywords: Any) -> Any:
     """Call the user's code with AutoGraph, as `Dataset.map` does, while ours goes unconverted."""
-    return (_invoke if tf.executing_eagerly() else _converting_invoke())(
-        function, arguments, keywords
-    )
+    call = _invoke if tf.executing_eagerly() else _converting_invoke()
+    return call(function, arguments, keywords)
 
 
 class Trial(NamedTuple):
@@ -65,16 +70,18 @@ def call_numpy(
         ]
         own_arguments, own_keywords = tf.nest.pack_sequence_as(layout, values)
         try:
-            return function(*own_arguments, **own_keywords, **settings)
+            result = function(*own_arguments, **own_keywords, **settings)
         except StopIteration as error:  # TensorFlow would take it for the end of the data.
             raise RuntimeError(f"{name} raised StopIteration.") from error
+        result = map_leaves(_stacked, result)
+        if any(leaf is None for leaf in tf.nest.flatten(result)):
+            raise TypeError(f"{name} returned None. It must return the arrays that it made.")
+        return result
 
     if tf.executing_eagerly():
         wide = any(tensor.dtype == tf.float64 for tensor in inputs)
         result = call(*(tensor.numpy() for tensor in inputs))
-        if result is None:
-            raise TypeError(f"{name} returned None. It must return the arrays that it made.")
-        result = tf.nest.map_structure(lambda leaf: _first_tensor(leaf, wide), _tuples(result))
+        result = tf.nest.map_structure(lambda leaf: _first_tensor(leaf, wide), result)
         specs = tf.nest.map_structure(tf.TensorSpec.from_tensor, (inputs, result))
         trials[:] = [trial for trial in trials if trial[:2] != (settings, specs[0])]
         trials.append(Trial(settings, *specs))
@@ -86,7 +93,7 @@ def call_numpy(
     specs = _output_specs(matching, inputs)
 
     def run(*arrays: Any) -> list[Any]:
-        leaves = tf.nest.flatten(_tuples(call(*arrays)))
+        leaves = tf.nest.flatten(call(*arrays))
         return [_as_array(leaf, spec, name) for leaf, spec in zip(leaves, specs, strict=True)]
 
     outputs = tf.numpy_function(run, inputs, [spec.dtype for spec in specs])
@@ -95,20 +102,15 @@ def call_numpy(
     return tf.nest.pack_sequence_as(matching[0].outputs, outputs)
 
 
-def _tuples(result: Any) -> Any:
-    """Dicts and tuples are structure; a list is an array that is yet to be stacked."""
-    if isinstance(result, dict):
-        return {key: _tuples(child) for key, child in result.items()}
-    if isinstance(result, tuple):
-        return tuple(map(_tuples, result))
-    array = np.asarray(result)
-    return np.array(result, object) if array.dtype.kind in "SU" else array
+def _stacked(leaf: Any) -> Any:
+    """A list is no structure, but an array that is yet to be stacked."""
+    array = np.asarray(leaf)
+    return np.array(leaf, object) if array.dtype.kind in "SU" else array
 
 
 def _first_tensor(array: Any, wide: bool) -> Tensor:
-    return tf.constant(
-        array.astype(np.float32) if array.dtype == np.float64 and not wide else array
-    )
+    narrow = array.dtype == np.float64 and not wide
+    return tf.constant(array.astype(np.float32) if narrow else array)
 
 
 def _as_array(array: Any, spec: Any, name: str) -> Any:
@@ -119,9 +121,8 @@ def _as_array(array: Any, spec: Any, name: str) -> Any:
         )
     if (dtype := spec.dtype) == tf.string:
         return array
-    if not np.can_cast(
-        array.dtype, dtype.as_numpy_dtype, "same_kind" if dtype.is_floating else "safe"
-    ):
+    casting: Any = "same_kind" if dtype.is_floating else "safe"
+    if not np.can_cast(array.dtype, dtype.as_numpy_dtype, casting):
         raise TypeError(f"{name} returned {array.dtype}, but {dtype.name} on its first batch.")
     return array.astype(dtype.as_numpy_dtype, copy=False)
 

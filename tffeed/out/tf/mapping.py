@@ -8,15 +8,13 @@ from typing import Any
 import tensorflow as tf
 
 from tffeed.out.tf.bridge import Dataset
-from tffeed.out.tf.length import with_length
 from tffeed.out.tf.lift import unconverted
 from tffeed.run.request import Request
 from tffeed.run.sizing import BlockSizes
 
 
 def map_batches(dataset: Dataset, function: Callable[..., Any], request: Request) -> Dataset:
-    # Stated after the hooks, the length would fail for ever once ignore_errors() skips a batch.
-    dataset, function = with_length(dataset, request), unconverted(function)
+    function = unconverted(function)
     if request.one_shot:  # A parallel map reads ahead, which would cost it rows.
         return dataset.map(function)
     calls = request.sizes.in_hooks

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from tffeed.core.machine import cores
 from tffeed.out.tf.flow import follow, made_by_rows
-from tffeed.out.tf.lift import invoke, unconverted
+from tffeed.out.tf.lift import asserting, invoke, unconverted
 from tffeed.out.tf.wire import Tensor
 
 
@@ -134,7 +134,7 @@ def _inherited_padding(batch: Tensor) -> Padded | None:
             if flow.moved & {0, 1}:
                 raise ValueError(problem)
             same = tf.shape(batch)[1] == tf.shape(padded.batch)[1]
-            with tf.control_dependencies([tf.raw_ops.Assert(condition=same, data=[problem])]):
+            with asserting(same, problem):
                 return Padded(batch, tf.identity(padded.lengths), padded.value)
     return None
 
@@ -148,7 +148,7 @@ def _stacked(values: Tensor, shapes: Tensor, rank: int, like: Padded | None) -> 
             "give the feeder rows of varying length and a pad_value."
         )
         same = tf.reduce_all(shapes == largest)
-        with tf.control_dependencies([tf.raw_ops.Assert(condition=same, data=[problem])]):
+        with asserting(same, problem):
             return tf.reshape(values, [tf.shape(shapes)[0], *tf.unstack(largest, rank)])
     real = tf.constant(True)
     for axis in range(rank):

@@ -47,9 +47,8 @@ class Sender(Opener):
 def notes(request: Request) -> list[Slot]:
     """What hooks need beside a batch's data."""
     notes = [_STAMP] * need_stamp(request) + [_FILLER] * (request.policy == "pad")
-    if padded := sum(
-        slot.padded for slot in request.slots
-    ):  # The length of each row, for each padded leaf.
+    # The length of each row, for each padded leaf.
+    if padded := sum(slot.padded for slot in request.slots):
         notes.append(Slot(("lengths",), np.dtype(np.int32), (padded,)))
     return notes
 

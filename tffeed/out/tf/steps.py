@@ -123,9 +123,8 @@ def check_seed_is_shared(request: Request) -> None:
 def _reads(dataset: Dataset, request: Request) -> bool:
     if isinstance(dataset, Guarded) and dataset._request is request:
         return True
-    return isinstance(dataset, tf.data.Dataset) and any(
-        _reads(d, request) for d in dataset._inputs()
-    )
+    inputs = dataset._inputs() if isinstance(dataset, tf.data.Dataset) else ()
+    return any(_reads(each, request) for each in inputs)
 
 
 def _check_processes(spec: Any, request: Request) -> None:

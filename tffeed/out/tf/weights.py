@@ -4,7 +4,7 @@ Keras multiplies a loss by its weights, lined up on their last axes. If their ra
 fails or, when the sizes happen to agree, weighs the wrong labels.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
@@ -31,16 +31,12 @@ _LAST_AXIS = (
 )
 
 
-def lining_up(arrange: Callable[[Any, Any, Any], Any]) -> Callable[[Any, Any, Any], Any]:
+def lined_up(y: Any, weight: Any) -> Any:
     """Hooks may change the labels' rank, which a weight for each row has to follow."""
-    return lambda x, y, weight: arrange(x, y, _lined_up(y, weight))
-
-
-def _lined_up(y: Any, weight: Any) -> Any:
     if isinstance(y, dict) and isinstance(weight, dict):
-        return {key: _lined_up(y.get(key), own) for key, own in weight.items()}
+        return {key: lined_up(y.get(key), own) for key, own in weight.items()}
     if isinstance(y, tuple) and isinstance(weight, tuple) and len(y) == len(weight):
-        return tuple(map(_lined_up, y, weight))
+        return tuple(map(lined_up, y, weight))
     if not (isinstance(y, tf.Tensor) and isinstance(weight, tf.Tensor)):
         return weight
     rank, axes = y.shape.rank, weight.shape[1:].as_list()
@@ -74,7 +70,7 @@ def check_against_losses(spec: Any, model: Any) -> None:
         for step in ("train_step", "test_step", "compute_loss")
     ):
         return
-    labels = list(_leaves(spec[1])) if isinstance(spec, tuple) and spec[1:] else []
+    labels = list(flatten(spec[1], ("y",))) if isinstance(spec, tuple) and spec[1:] else []
     for path, label, weight in _weighted_labels(spec):
         name = _builtin_name(_part(getattr(model, "loss", None), path, labels))
         output = _part(_outputs(model), path, labels)
@@ -141,12 +137,8 @@ def _part(tree: Any, path: KeyPath, labels: list[KeyPath]) -> Any:
 
 def _weighted_labels(spec: Any) -> Iterator[tuple[KeyPath, Any, Any]]:
     if isinstance(spec, tuple) and len(spec) == 3:
-        weights = _leaves(spec[2])
-        for path, label in _leaves(spec[1]).items():
+        weights = flatten(spec[2], ("y",))
+        for path, label in flatten(spec[1], ("y",)).items():
             weight = weights.get(path, weights.get(("y",)))
             if all(isinstance(s, tf.TensorSpec) and s.shape.rank for s in (label, weight)):
                 yield path, label, weight
-
-
-def _leaves(spec: Any) -> dict[KeyPath, Any]:
-    return flatten(spec, ("y",))
