@@ -151,6 +151,11 @@ class Feeder:
         self._requests.counter.set(whole("epoch", epoch, 0))
 
     @property
+    def errors(self) -> dict[int, str]:
+        """The rows that `on_error="skip"` has passed over so far: each index with its message."""
+        return self._recipe.errors
+
+    @property
     def batch_size(self) -> int | None:
         """The rows in a full batch; None for a stream of ready-made batches."""
         return self._recipe.batch_size

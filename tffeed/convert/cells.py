@@ -63,6 +63,17 @@ def plain(cell: Any) -> Any:
     return adapter_of(cell).cell(cell) if _is_foreign(cls) else cell
 
 
+def kept(cell: Any) -> Any:
+    """A cell that no later change by the code that made it can reach."""
+    if isinstance(cell, list | tuple):
+        nested = any(kind_of(cls) == "list" for cls in set(map(type, cell)))
+        return list(map(kept, cell)) if nested else list(cell)
+    if isinstance(cell, bytearray):
+        return bytes(cell)
+    cell = plain(cell)
+    return cell.copy() if isinstance(cell, np.ndarray) else cell
+
+
 def from_cells(cells: Sequence[Any]) -> Column:
     """One row per cell. Cells that share no type or shape stay as they are, as objects."""
     types = set(map(type, cells))
@@ -75,21 +86,21 @@ def from_cells(cells: Sequence[Any]) -> Column:
             return _lists(cells, types)
         if "text" in kinds:
             strings = pa.array(cells, from_pandas=True)
-            return from_text(strings) if kinds <= {"text", "null", "number"} else _mixed(cells)
+            return from_text(strings) if kinds <= {"text", "null", "number"} else as_objects(cells)
         if kinds.intersection(TIMES):
             return _times(cells, "time" if "time" in kinds else "duration")
         if kinds <= {"number", "null"}:
             return _numbers(cells, types, "null" in kinds)
     except (TypeError, ValueError, OverflowError):
         pass  # Encode knows what the column should hold, so it can name the cell at fault.
-    return _mixed(cells)
+    return as_objects(cells)
 
 
 def _without_0d(arrays: Sequence[Any]) -> list[Any]:
     return [array if array.ndim else array[()] for array in arrays]
 
 
-def _mixed(cells: Sequence[Any]) -> Column:
+def as_objects(cells: Sequence[Any]) -> Column:
     return Column(np.fromiter(cells, object, len(cells)))
 
 

@@ -5,13 +5,14 @@ if the leaf is a frame.
 """
 
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from tffeed.convert.arrow import from_arrow
-from tffeed.convert.cells import from_cells
+from tffeed.convert.cells import as_objects, from_cells
 from tffeed.convert.libraries import adapter_of
 from tffeed.convert.libraries.base import LazyTable
 from tffeed.convert.numpy import from_array
@@ -21,6 +22,10 @@ from tffeed.core.keys import Address, KeyPath, describe
 
 # The column names of each leaf that is a frame, and None for the other leaves.
 Layout = dict[KeyPath, list[str] | None]
+
+
+class Verbatim(tuple[str | int, ...]):
+    """The address of a column whose Python objects must not be converted."""
 
 
 def is_a(leaf: Any, module: str, *classes: str) -> bool:
@@ -62,6 +67,24 @@ def is_stream(leaf: Any) -> bool:
     ):
         return False
     return callable(leaf) or isinstance(leaf, Iterable)
+
+
+def is_indexable(leaf: Any) -> bool:
+    """Whether it is a PyTorch-style data set, which gives one row at a time."""
+    if not all(hasattr(type(leaf), method) for method in ("__len__", "__getitem__")):
+        return False
+    known = is_in_memory(leaf) or is_stored(leaf) or is_dask(leaf) or is_lazy_table(leaf)
+    iterates = isinstance(leaf, Iterator) or is_keras_loader(leaf)
+    iterates |= is_a(leaf, "torch.utils.data", "IterableDataset")
+    return not (known or iterates or isinstance(leaf, str | bytes))
+
+
+def is_keras_loader(source: Any) -> bool:
+    return any(
+        cls.__name__ in ("PyDataset", "Sequence")
+        and cls.__module__.startswith(("keras.", "tf_keras."))
+        for cls in type(source).__mro__
+    )
 
 
 def column_labels(leaf: Any) -> list[Any] | None:
@@ -146,15 +169,25 @@ def read_columns(
     columns = {}
     for path, own in by_leaf(leaves, addresses).items():
         leaf = leaves[path]
-        for address, label in ({path: None} if own == [path] else frame_labels(leaf, own)).items():
+        for address, label in (
+            {own[0]: None} if own == [path] else frame_labels(leaf, own)
+        ).items():
+            convert = _verbatim if isinstance(address, Verbatim) else to_column
             try:
-                columns[address] = to_column(leaf if address == path else leaf[label])
+                columns[address] = convert(leaf if address == path else leaf[label])
             except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
                 raise DataError(
                     f"{describe(address)} has a type that Arrow cannot read ({error}). Cast it to "
                     "an ordinary one, or leave it out with columns=."
                 ) from error
     return columns
+
+
+def _verbatim(leaf: Any) -> Column:
+    dtype = getattr(leaf, "dtype", None)
+    if isinstance(leaf, list) or (isinstance(dtype, np.dtype) and dtype.hasobject):
+        return as_objects(leaf)
+    return to_column(leaf)
 
 
 def to_column(leaf: Any) -> Column:

@@ -1,6 +1,7 @@
 """Every option, declared once with its rules. The constructors take their signatures from here."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import Executor
 from dataclasses import KW_ONLY, dataclass, field, fields
 from enum import Flag, auto
 from functools import partial
@@ -13,6 +14,7 @@ from tffeed.core.keys import map_leaves, values_of
 
 Mode = Literal["train", "eval", "predict"]
 LastBatch = Literal["keep", "discard", "pad", "roll_over"]
+OnError = Literal["raise", "skip"]
 Hook = Callable[..., Any] | Mapping[Any, Any]
 
 
@@ -62,6 +64,12 @@ def _class_weight(name: str, value: Any) -> Any:
     return value if listed else choice(f"{name}, if not a dict,", value, ["balanced"])
 
 
+def _workers(name: str, value: Any) -> Any:
+    if value is None or isinstance(value, Executor) or hasattr(value, "get_executor"):
+        return value
+    return whole(f"{name}, if not None, an Executor or a dask Client,", value, 1, 1024)
+
+
 _n_classes = _by_key(partial(whole, least=0, most=2**31 - 1))
 last_batch_policy = partial(choice, allowed=get_args(LastBatch))
 
@@ -92,6 +100,10 @@ class Options:
     sample_weight: One weight per row: data like y, or a column name; per key for a dict y.
     class_weight: {class: weight} or "balanced", per key for a dict y. Training only.
     encoding: Another feeder's `encoding`, to apply instead of learning one.
+    read: A function from a row as given, such as a path, to the row to feed. A dict by key.
+    workers: Where `read` runs. None: in the background. A number of processes, an Executor, or
+        a dask Client.
+    on_error: For a row that cannot be read: "raise", or "skip" it with weight 0.
     input_map: A function of a batch of x, run in the graph in every mode.
     output_map: The same for y.
     augment: A function of (x, y), run after the other two, in training only; or an
@@ -121,6 +133,9 @@ class Options:
     sample_weight: Any = option(None, DATA | BAKED)
     class_weight: Mapping[Any, Any] | Literal["balanced"] | None = option(None, check=_class_weight)
     encoding: Mapping[str, Any] | None = option(None, DATA | BAKED)
+    read: Hook | None = option(None, BAKED, _by_key(function))
+    workers: Any = option(None, check=_workers)
+    on_error: OnError = option("raise", check=partial(choice, allowed=get_args(OnError)))
     input_map: Hook | None = option(None, HOOK, _by_key(function))
     output_map: Hook | None = option(None, HOOK, _by_key(function))
     augment: Hook | ArrayAugment | Sequence[Any] | None = option(None, HOOK, _augment)

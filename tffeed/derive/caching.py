@@ -18,9 +18,15 @@ def cached(recipe: Recipe, path: str | os.PathLike[str] | None, overwrite: bool)
     if recipe.window:  # Each is stored as one row.
         schema = replace(schema, fields=tuple(field.without_columns() for field in schema.fields))
         spacing = "overlapping"
+    if (reading := recipe.store.reading(list(recipe.fields))) and reading.extras:
+        raise ValueError(
+            f"cache() would freeze one result of a read function that takes {reading.extras[0]}. "
+            "Leave that part to augment, or do without the cache."
+        )
     with recipe.store.all_or_nothing():
         rows = scan(recipe, list(recipe.fields), "Caching")
         store = cache.create(path, overwrite, schema, rows, spacing)
+    store.errors = recipe.errors
     return Recipe(
         store, Options.parse(handed_down(recipe, Options) | {"x": store}), shard=recipe.shard
     )

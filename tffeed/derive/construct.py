@@ -11,7 +11,7 @@ from tffeed.derive.windows import windows
 from tffeed.encode.binding import IfPresent, split_weights
 from tffeed.encode.schema import Schema
 from tffeed.run.recipe import Recipe
-from tffeed.stores.registry import OPTIONS, Family, open_store
+from tffeed.stores.registry import OPTIONS, Family, open_store, store_under
 
 
 def create(family: Family, given: Mapping[str, Any], schema: Schema | None = None) -> Recipe:
@@ -27,7 +27,7 @@ def with_options(recipe: Recipe, changes: Mapping[str, Any]) -> Recipe:
         weights = weights_of_all_rows(recipe, changes["sample_weight"])
         changes = {**changes, "sample_weight": weights}
     options = recipe.options.changed(changes, _weight_columns(recipe).values())
-    recipe = replace(recipe, store=recipe.store.under(options, changes), options=options)
+    recipe = replace(recipe, store=store_under(recipe.store, options, changes), options=options)
     if recipe.window and (recipe.window.horizon is None) == bool(recipe.labels):
         raise ValueError(
             "Whether there are labels decides the windows. Set target before windows()."

@@ -70,7 +70,8 @@ def amended(schema: Schema, changes: Mapping[str, Any]) -> Schema:
         inputs = [field for field in schema.of_role("x") if isinstance(field, Values)]
         fill = Keyed("fill", changes["fill"], [k for f in inputs for k in f.column_keys], "x")
         fields |= {field.path: field.filled(fill) for field in inputs}
-    return Schema(tuple(fields.values()), bool(changes.get("one_hot", schema.one_hot)))
+    one_hot = bool(changes.get("one_hot", schema.one_hot))
+    return replace(schema, fields=tuple(fields.values()), one_hot=one_hot)
 
 
 def _keyed(name: str, options: Options, bindings: Bindings) -> Keyed:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from tffeed.core.keys import Address, KeyPath
 from tffeed.encode import codecs
 from tffeed.encode.codecs import Codec
 
@@ -14,19 +15,24 @@ VERSION = 1
 class Schema:
     fields: tuple[Codec, ...]
     one_hot: bool
+    picks: tuple[tuple[KeyPath, Address], ...] = ()  # The columns that `read` was given, by path.
 
     def of_role(self, *roles: str) -> tuple[Codec, ...]:
         return tuple(field for field in self.fields if field.path[0] in roles)
 
     def to_json(self) -> dict[str, Any]:
         described = [field.to_json() for field in self.fields]
-        return {"version": VERSION, "one_hot": self.one_hot, "fields": described}
+        stored = {"version": VERSION, "one_hot": self.one_hot, "fields": described}
+        picks = [[list(path), list(address)] for path, address in self.picks]
+        return stored | ({"picks": picks} if picks else {})
 
     @classmethod
     def from_json(cls, encoding: Mapping[str, Any]) -> "Schema":
         try:
             if (version := encoding["version"]) <= VERSION:
-                return cls(tuple(map(codecs.from_json, encoding["fields"])), encoding["one_hot"])
+                fields = tuple(map(codecs.from_json, encoding["fields"]))
+                picks = tuple((tuple(path), tuple(at)) for path, at in encoding.get("picks", ()))
+                return cls(fields, encoding["one_hot"], picks)
         except (LookupError, TypeError, AttributeError) as error:
             raise ValueError(
                 "encoding must be the dict that a feeder's `encoding` gave (read JSON text with "

@@ -31,7 +31,7 @@ def all_rows(request: Request) -> Batch:
     recipe = request.recipe
     check_fits((recipe.n_items or 0) // recipe.shard.workers, request.row_bytes, _TOO_LARGE)
     with recipe.store.all_or_nothing():
-        if request.hooks and not any(slot.padded for slot in request.slots):
+        if request.hooks and not (request.skips or any(slot.padded for slot in request.slots)):
             return _joined(list(numpy_batches(request)))
         # Finished as one batch, so that all rows are padded alike.
         store = EncodedStore(recipe.schema, _collected(request))

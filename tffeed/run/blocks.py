@@ -8,6 +8,9 @@ from tffeed.core.keys import Array, KeyPath
 from tffeed.core.rows import Rows
 from tffeed.order.schedule import Cut
 
+# Beside the fields, until a block is finished: True where a row stands in for one that was skipped.
+FILLER: KeyPath = ("filler",)
+
 
 class Span(NamedTuple):
     """Consecutive steps of one epoch; without `stop`, up to its end."""

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from tffeed.core.rows import Rows, join
 from tffeed.run.blocks import Block, Part, Span, Supply
+from tffeed.run.reading import ReadSupply
 from tffeed.run.request import Request
 from tffeed.run.streams import StreamSupply
 from tffeed.run.tables import TableSupply
@@ -22,7 +23,8 @@ def run(request: Request, deliver: Callable[[Block], T]) -> Pass[T]:
     """`deliver` is the consumer's own last stage."""
     spans = request.claim()
     request.recipe.store.check_unchanged()
-    supply = TableSupply(request) if request.recipe.by_position else StreamSupply(request)
+    reading = request.recipe.store.reading(request.paths)
+    supply = ReadSupply(request, reading, _supply) if reading else _supply(request)
     stages = [*request.stages.values(), deliver]
     workers = Workers(supply.threads)
     jobs = _jobs(request, supply, spans, stages, workers)
@@ -30,10 +32,16 @@ def run(request: Request, deliver: Callable[[Block], T]) -> Pass[T]:
         yield from results(ahead(jobs, request.sizes.depth if supply.threads else 0))
 
 
+def _supply(request: Request) -> Supply:
+    return TableSupply(request) if request.recipe.by_position else StreamSupply(request)
+
+
 def blocks(request: Request) -> Generator[Block, None, None]:
     """A pass for a consumer that can wait."""
     with closing(run(request, lambda block: block)) as made:
-        yield from filter(None, made)
+        yield from (
+            block for block in made if block and len(block.positions)
+        )  # All may be skipped.
 
 
 def _jobs(

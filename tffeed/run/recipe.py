@@ -5,6 +5,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
+
 from tffeed.core.arguments import require_shared, whole
 from tffeed.core.keys import Array, KeyPath
 from tffeed.core.lazy import lazy
@@ -34,6 +36,10 @@ class Recipe:
             self.store.require(Access.ANY_ROW, name)
         if self.shard.workers > 1 and (options.shuffle or self.part is not None):
             require_shared(options.seed)
+        if self.window and self.store.reading(list(self.fields)):
+            raise ValueError(
+                "windows would read each row many times. Use feeder.cache().windows()."
+            )
         if self.by_position:
             return
         if options.counts_classes:
@@ -114,6 +120,14 @@ class Recipe:
         """Where each item stands in the data first given."""
         rows, positions = self.view.first_rows(), self.store.positions
         return rows if positions is None else positions[rows]
+
+    @property
+    def errors(self) -> dict[int, str]:
+        """Those of its own rows that have been skipped."""
+        errors = dict(sorted((self.store.errors or {}).copy().items()))
+        if self.part is None or not errors:
+            return errors
+        return {row: errors[row] for row in np.intersect1d(list(errors), self.positions).tolist()}
 
     @property
     def seed(self) -> int | None:

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import count
-from typing import Any, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 from tffeed.core.arguments import choice, whole
 from tffeed.core.augments import Augments
-from tffeed.core.keys import Array, KeyPath
+from tffeed.core.keys import Array, KeyPath, of_role
 from tffeed.core.lazy import lazy
 from tffeed.core.machine import check_fits
 from tffeed.core.options import HOOK, LastBatch, Mode, last_batch_policy
@@ -19,7 +19,7 @@ from tffeed.order.random import hook_stamps
 from tffeed.order.samplers.base import EpochOrder
 from tffeed.order.schedule import Cut, Schedule
 from tffeed.run.augmenting import Augmenting
-from tffeed.run.blocks import Block, Span, Stage
+from tffeed.run.blocks import FILLER, Block, Span, Stage
 from tffeed.run.recipe import Recipe
 from tffeed.run.sizing import BlockSizes
 from tffeed.stores.base import Access
@@ -165,6 +165,18 @@ class Request:
         return [path for path in self.recipe.fields if self.mode != "predict" or path[0] == "x"]
 
     @lazy
+    def skips(self) -> bool:
+        """Whether the options let rows fail to be read."""
+        recipe = self.recipe
+        return recipe.options.on_error == "skip" and bool(recipe.store.reading(self.paths))
+
+    @property
+    def on_error(self) -> Literal["raise", "fill", "omit"]:
+        """Without a weight, nothing would mark the prediction for filler as false."""
+        marked = self.mode == "train" or (self.mode == "eval" and self.recipe.labels)
+        return "fill" if self.skips and marked else "raise"
+
+    @lazy
     def _augments(self) -> Augments:
         return Augments.of(self.recipe.options.augment if self.mode == "train" else None)
 
@@ -187,7 +199,10 @@ class Request:
             [self.recipe.fields[path] for path in self.paths],
             self.recipe.store.schema.one_hot,
             self.training.class_weights if self.training else {},
-            self.weigh or self.policy == "pad" or need_weights(self.hooks),
+            self.weigh
+            or self.policy == "pad"
+            or self.on_error == "fill"
+            or need_weights(self.hooks),
         )
 
     @property
@@ -202,7 +217,11 @@ class Request:
     def _finish(self, block: Block) -> Block:
         cut, columns, positions, _ = block
         unpadded = {path: own.offsets for path, own in columns.items() if own.offsets is not None}
-        return Block(cut, self.outputs.finish(columns, cut.size, cut.pad), positions, unpadded)
+        finished = self.outputs.finish(columns, cut.size, cut.pad)
+        for path in of_role(finished, "weight") if FILLER in columns else ():
+            weight, filler = finished[path], columns[FILLER].values
+            weight.values[filler if weight.offsets is None else filler.repeat(weight.lengths)] = 0
+        return Block(cut, finished, positions, unpadded)
 
     # How large they are.
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
+from typing import Literal
 
 from tffeed.core.keys import KeyPath
 from tffeed.core.lazy import lazy
@@ -23,6 +24,11 @@ class Scan(Request):
     """A request for some fields as the store has them, unfinished."""
 
     only: Sequence[KeyPath] = ()
+    aligned: bool = False  # Whether a row that is skipped must keep its place.
+
+    @property
+    def on_error(self) -> Literal["raise", "fill", "omit"]:
+        return "raise" if not self.skips else "fill" if self.aligned else "omit"
 
     @lazy
     def paths(self) -> Sequence[KeyPath]:
@@ -48,9 +54,11 @@ class Scan(Request):
         return recipe.batch_size  # That decides a shard's rows, and when a stream hands over.
 
 
-def scan(recipe: Recipe, paths: Sequence[KeyPath], title: str) -> Iterator[Rows]:
+def scan(
+    recipe: Recipe, paths: Sequence[KeyPath], title: str, aligned: bool = False
+) -> Iterator[Rows]:
     """The rows of all workers, in order, a few megabytes at a time."""
-    request = Scan(replace(recipe, shard=Shard()), only=paths)
+    request = Scan(replace(recipe, shard=Shard()), only=paths, aligned=aligned)
     with closing(blocks(request)) as made, progress(title, recipe.n_items, "rows") as bar:
         for block in made:
             yield Rows(block.columns, block.positions)

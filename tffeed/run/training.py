@@ -86,7 +86,7 @@ def class_of_each_item(recipe: Recipe, option: str, key: Any) -> Array:
     [label] = labels
     label.require_one_per_row(option)
     recipe.store.check_unchanged([label.path])
-    parts = scan(recipe, [label.path], "Reading labels")
+    parts = scan(recipe, [label.path], "Reading labels", aligned=True)
     return label.class_codes(concat([rows.columns[label.path] for rows in parts]), option)
 
 

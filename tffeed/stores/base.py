@@ -15,6 +15,7 @@ from tffeed.encode.codecs import Codec
 from tffeed.encode.schema import Schema
 
 if TYPE_CHECKING:
+    from tffeed.stores.read.reading import Reading
     from tffeed.stores.stream.place import Pacing, Place
 
 
@@ -48,6 +49,7 @@ class Store(ABC):
     positions: Array | None = None  # Each row's place in the data first given, if not its own.
     spacing: Spacing = None
     folder: Path | None = None
+    errors: dict[int, str] | None = None  # The rows that could not be read, by position.
 
     @property
     @abstractmethod
@@ -72,6 +74,10 @@ class Store(ABC):
 
     def check_unchanged(self, learnt_from: Sequence[KeyPath] = ()) -> None:  # noqa: B027
         """Refuse data that was changed in place; from now on, also the fields `learnt_from`."""
+
+    def reading(self, paths: Sequence[KeyPath]) -> "Reading | None":
+        """How the user's code makes these fields, if it makes any. The store cannot give those."""
+        return None
 
     def require(self, access: Access, name: str) -> None:
         if self.access < access:

@@ -51,7 +51,8 @@ class HDF5Store(ChunkStore):
         self._edges = np.append(np.arange(0, total, rows), total)
 
     def _begin(self) -> None:
-        self.encoder = plan(self, self.options, self._inherited)  # At once: it reads little.
+        if not self.is_planned:  # At once: it reads little.
+            self.encoder = plan(self, self.options, self._inherited)
 
     def must_reopen(self, options: Options, changes: Collection[str]) -> bool:
         return "shuffle_buffer" in changes or super().must_reopen(options, changes)

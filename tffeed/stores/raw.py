@@ -28,8 +28,13 @@ class RawStore(Store):
     complete = False  # Whether `sample` gives every row.
     _watch: Watch | None = None
 
-    def __init__(self, options: Options, inherited: Schema | None) -> None:
+    def __init__(
+        self, options: Options, inherited: Schema | None, encoder: Encoder | None = None
+    ) -> None:
+        """With an `encoder`, it plans none of its own."""
         self.options, self._inherited = options, inherited
+        if encoder:
+            self.encoder = encoder
         self.leaves = leaves_of(options.x, options.y, options.sample_weight)
         self._open()
         self._begin()
@@ -120,22 +125,35 @@ class RawStore(Store):
 
     def row_bytes(self, path: KeyPath) -> int:
         field = self.fields[path]
+        if field.row_bytes:
+            return field.row_bytes
         if field.ragged or field.dtype == "object":
             [column] = self.sample(self.encoder.addresses([path])).values()
             return column.row_bytes
         return field.numpy_dtype.itemsize * math.prod(field.fixed_shape)
 
     def under(self, options: Options, changes: Mapping[str, Any]) -> "RawStore":
-        schema = self._inherited
-        if "encoding" in changes:
-            schema = None if options.encoding is None else Schema.from_json(options.encoding)
-        schema = schema and amended(schema, changes)
+        schema = self.inherited_under(options, changes)
         if self.must_reopen(options, changes):
             return type(self)(options, schema)
         if not options.names(ENCODES | DATA, changes):
             return self
+        return self.begun_anew(options, schema)
+
+    def inherited_under(self, options: Options, changes: Mapping[str, Any]) -> Schema | None:
+        schema = self._inherited
+        if "encoding" in changes:
+            schema = None if options.encoding is None else Schema.from_json(options.encoding)
+        return schema and amended(schema, changes)
+
+    def begun_anew(
+        self, options: Options, inherited: Schema | None, encoder: Encoder | None = None
+    ) -> "RawStore":
+        """Like the constructor, but over the data as it has been opened."""
         other = fresh_copy(self)
-        other.options, other._inherited = options, schema
+        other.options, other._inherited = options, inherited
+        if encoder:
+            other.encoder = encoder
         other._begin()
         return other
 

@@ -4,11 +4,13 @@ from collections.abc import Callable, Collection, Mapping
 from pkgutil import resolve_name
 from typing import Any, Literal, NamedTuple
 
-from tffeed.convert.leaves import is_dask, is_stored, is_stream
+from tffeed.convert.leaves import is_dask, is_indexable, is_stored, is_stream
 from tffeed.core.options import Options, StreamOptions
 from tffeed.encode.plan import amended
 from tffeed.encode.schema import Schema
+from tffeed.stores.base import Store
 from tffeed.stores.raw import RawStore, leaves_of
+from tffeed.stores.read.store import ReadStore
 
 Family = Literal["arrays", "stream", "dask"]  # One for each public class.
 
@@ -23,7 +25,11 @@ class Entry(NamedTuple):
 
 STORES = [
     Entry(is_dask, "dask", "tffeed.stores.dask.store:DaskStore"),
-    Entry(is_stream, "stream", "tffeed.stores.stream.store:StreamStore"),
+    Entry(
+        lambda leaf: is_stream(leaf) and not is_indexable(leaf),
+        "stream",
+        "tffeed.stores.stream.store:StreamStore",
+    ),
     Entry(is_stored, "arrays", "tffeed.stores.hdf5:HDF5Store"),
     Entry(lambda leaf: True, "arrays", "tffeed.stores.memory:MemoryStore"),
 ]
@@ -41,7 +47,16 @@ def open_store(family: Family, given: Mapping[str, Any], inherited: Schema | Non
     options = OPTIONS[family].parse(store.with_defaults(given, learns))
     if options.encoding is not None:
         inherited = amended(Schema.from_json(options.encoding), given)
+    if options.read is not None or (family == "arrays" and any(map(is_indexable, leaves))):
+        return ReadStore(options, inherited, store)
     return store(options, inherited)
+
+
+def store_under(store: Store, options: Options, changes: Mapping[str, Any]) -> Store:
+    """The same data under options that differ by `changes`."""
+    if changes.get("read") is not None and isinstance(store, RawStore):
+        return ReadStore.around(store, options, changes)
+    return store.under(options, changes)
 
 
 def _first(entries: list[Entry], leaves: Collection[Any]) -> Entry:

@@ -106,6 +106,11 @@ class Codec(ABC):
         """Whether a row is encoded as a few codes, so that keeping all rows costs little."""
         return self.kind == "text"
 
+    @property
+    def row_bytes(self) -> int | None:
+        """The size of an encoded row, if the codec knows it better than a sample shows."""
+        return None
+
     def takes_columns(self, count: int) -> bool:
         return self.shape == (count,)
 

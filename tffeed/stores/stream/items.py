@@ -2,10 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
+from os import PathLike
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from tffeed.convert.cells import cell_kind
 from tffeed.convert.leaves import Layout, check_aligned, layout_of, read_columns, to_column
 from tffeed.convert.libraries import adapter_of
 from tffeed.convert.records import addressable, other_keys
@@ -103,5 +105,7 @@ class ChunkPacker(Packer):
 
 def _own_copy(leaf: Any) -> Any:
     if isinstance(leaf, list) or (isinstance(leaf, np.ndarray) and leaf.dtype == object):
-        return to_column(leaf)
+        # A `read` function gets paths and the like as they are.
+        objects = len(leaf) and (isinstance(leaf[0], PathLike) or cell_kind(leaf[0]) == "other")
+        return list(leaf) if objects else to_column(leaf)
     return adapter_of(leaf).own_copy(leaf)

@@ -4,16 +4,8 @@ from collections.abc import Iterator, Mapping
 from itertools import count
 from typing import Any
 
-from tffeed.convert.leaves import is_a
+from tffeed.convert.leaves import is_a, is_keras_loader
 from tffeed.core.keys import ROLES, flatten
-
-
-def is_keras_loader(source: Any) -> bool:
-    return any(
-        cls.__name__ in ("PyDataset", "Sequence")
-        and cls.__module__.startswith(("keras.", "tf_keras."))
-        for cls in type(source).__mro__
-    )
 
 
 def is_torch_loader(source: Any) -> bool:

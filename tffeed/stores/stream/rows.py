@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tffeed.convert.cells import cell_kind, from_cells, kind_of, plain
-from tffeed.convert.leaves import column_labels, is_a
+from tffeed.convert.cells import as_objects, cell_kind, from_cells, kept
+from tffeed.convert.leaves import Verbatim, column_labels, is_a
 from tffeed.convert.records import other_keys
 from tffeed.core.column import Column
 from tffeed.core.errors import DataError
@@ -87,7 +87,8 @@ class RowPacker(Packer):
             if all(type(part) is bytes for part in parts):
                 return Column(form.array(bytearray().join(parts)))
             parts = [form.array(part) if type(part) is bytes else part for part in parts]
-        return from_cells(list(chain.from_iterable(parts)))
+        convert = as_objects if isinstance(path, Verbatim) else from_cells
+        return convert(list(chain.from_iterable(parts)))
 
     def _cells(self, item: Any, row: int) -> list[Any]:
         """The cells of an item that the loop does not recognise."""
@@ -100,16 +101,9 @@ class RowPacker(Packer):
 
 
 def _kept(cell: Any) -> Any:
-    """A cell that no later change by the source can reach."""
-    if isinstance(cell, list | tuple):
-        nested = any(kind_of(cls) == "list" for cls in set(map(type, cell)))
-        return list(map(_kept, cell)) if nested else list(cell)
     if cell is ENDED:
         raise LookupError  # Sends the loop to its fallback, which says what ended.
-    if isinstance(cell, bytearray):
-        return bytes(cell)
-    cell = plain(cell)
-    return cell.copy() if isinstance(cell, np.ndarray) else cell
+    return kept(cell)
 
 
 def _by_name(cell: Any, names: Any, row: int) -> Any:

@@ -7,7 +7,7 @@ from operator import itemgetter
 from types import GeneratorType
 from typing import Any
 
-from tffeed.convert.leaves import column_labels, is_dask
+from tffeed.convert.leaves import column_labels, is_dask, is_keras_loader
 from tffeed.core.errors import DataError
 from tffeed.core.keys import KeyPath, describe
 from tffeed.stores.stream import loaders, upstream
@@ -66,7 +66,7 @@ class Stream:
         self._held = [
             value
             for leaf in self._leaves.values()
-            if not (loaders.is_keras_loader(leaf) or loaders.is_torch_loader(leaf))
+            if not (is_keras_loader(leaf) or loaders.is_torch_loader(leaf))
             for value in upstream.held_by(leaf)
         ]
         self._stocks = upstream.stocks(self._held)
@@ -111,4 +111,4 @@ class Stream:
 
 
 def _is_iterator(leaf: Any) -> bool:
-    return isinstance(leaf, Iterator) and not loaders.is_keras_loader(leaf)
+    return isinstance(leaf, Iterator) and not is_keras_loader(leaf)

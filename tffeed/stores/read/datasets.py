@@ -1,0 +1,52 @@
+"""Objects with `__len__` and `__getitem__`. A store holds their row numbers in their place."""
+
+import copy
+from collections.abc import Mapping
+from typing import Any
+
+from tffeed.convert.leaves import is_indexable
+from tffeed.core.keys import KeyPath, flatten_roles, rebuild
+from tffeed.core.options import Options
+from tffeed.encode.codecs import labels_of
+from tffeed.encode.schema import Schema
+from tffeed.stores.read import huggingface
+
+
+def without_datasets(
+    options: Options, inherited: Schema | None
+) -> tuple[Options, dict[KeyPath, Any]]:
+    """The options with row numbers for each data set, and the data sets by path."""
+    options = copy.copy(options)
+    if huggingface.is_huggingface(options.x):
+        options.x = huggingface.unpacked(options.x, _take_classes(options, inherited))
+    leaves = flatten_roles(options.x, options.y)
+    if datasets := {path: leaf for path, leaf in leaves.items() if is_indexable(leaf)}:
+        leaves |= {path: range(len(dataset)) for path, dataset in datasets.items()}
+        options.x, options.y = rebuild(leaves, "x"), rebuild(leaves, "y")
+    return options, datasets
+
+
+def _take_classes(options: Options, inherited: Schema | None) -> dict[str, list[str]]:
+    """The columns to feed by their class names, which become the `classes` unless those are set."""
+    names = huggingface.class_names(options.x)
+    if inherited:
+        named = {own.keys[0] for own in labels_of(inherited.fields) if own.kind == "text"}
+        return {name: own for name, own in names.items() if name in named}
+    several = isinstance(options.target, list | tuple)
+    found: dict[str, list[str]] = {}
+    classes: dict[Any, Any] = {}
+    ignored = {}
+    given: Any
+    for name in options.target if several else [options.target]:
+        given, count, ignore = (
+            own.get(name, own.get("y")) if isinstance(own, Mapping) else own
+            for own in (options.classes, options.n_classes, options.ignore_label)
+        )
+        classes[name], ignored[name] = given, ignore
+        as_names = count not in (0, 1) if given is None else isinstance(given[0], str)
+        if name in names and as_names:
+            found[name], ignored[name] = names[name], huggingface.name_of(ignore, names[name])
+            classes[name] = given or [own for own in names[name] if own != ignored[name]]
+    if found:
+        options.classes, options.ignore_label = classes, ignored
+    return found

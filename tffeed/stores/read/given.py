@@ -1,0 +1,110 @@
+"""Carry columns through a store as Python values, so that buffers hold paths and not files."""
+
+from collections import deque
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+
+from tffeed.core.column import Column, Positions
+from tffeed.core.keys import Address, Array, KeyPath
+from tffeed.encode.binding import Binding
+from tffeed.encode.codecs.base import Codec, Raw
+from tffeed.encode.encoder import Encoder
+from tffeed.encode.faults import Faults
+from tffeed.encode.leaf import Leaf
+from tffeed.encode.schema import Schema
+from tffeed.stores.base import Access
+from tffeed.stores.raw import RawStore
+from tffeed.stores.stream.place import Pacing
+
+PROBED_ROWS = 4
+_OBJECT_BYTES = 56
+
+NOTHING = Encoder(Schema((), False), {})  # For a store that is only looked at.
+
+
+def carried(address: Address) -> KeyPath:
+    """The path of the field that holds a column as it was given."""
+    return ("given", *address)
+
+
+@dataclass(frozen=True)
+class AsGiven(Codec):
+    role = "given"
+
+    size: int = _OBJECT_BYTES
+
+    @property
+    def row_bytes(self) -> int:
+        return self.size
+
+    @classmethod
+    def of(cls, address: Address, sample: Array) -> Self:
+        size = sum(map(_size_of, sample)) // len(sample)
+        return cls(carried(address), "mixed", "object", (), size=size)
+
+    @classmethod
+    def learn(cls, leaf: Leaf) -> Self:
+        raise NotImplementedError  # It is never part of a schema that is learnt or stored.
+
+    def admit(self, raw: Raw, matrix: bool, faults: Faults) -> list[Column]:
+        return [raw[0][1]]
+
+    def encode(self, admitted: Sequence[Column], rows: Positions, matrix: bool) -> Column:
+        return Column(cells_of(admitted[0].take(rows)))
+
+
+def first_cells(store: RawStore, addresses: Sequence[Address], most: int) -> dict[Address, Array]:
+    """Up to that many of the first rows, using none up."""
+    seen = store.sample(addresses)
+    fields = tuple(AsGiven(carried(at), "mixed", "object", ()) for at in addresses)
+    bindings = {carried(at): Binding((at,)) for at in addresses}
+    store = store.begun_anew(store.options, None, Encoder(Schema(fields, False), bindings))
+    if store.access >= Access.BY_CHUNK:
+        rows = np.arange(min(most, store.n_rows or 0))
+        if store.access == Access.BY_CHUNK:
+            store = store.load(list(bindings), rows, lambda: False)  # type: ignore[assignment]
+        columns = store.take(list(bindings), rows)
+        return {at: columns[carried(at)].values for at in addresses}
+    if most <= PROBED_ROWS or store.access == Access.ONCE:
+        return {at: cells_of(own.take(slice(0, most))) for at, own in seen.items()}
+    with closing(store.open(Pacing(1, _OBJECT_BYTES, None, 1, True))) as place:
+        deque(place.seek(0, 0), 0)
+        deque(place.cursor.fill(most), 0)
+        columns = place.take(min(most, place.cursor.available)).columns
+    return {at: columns[carried(at)].values for at in addresses}
+
+
+def cells_of(column: Column) -> Array:
+    """One object for each row. Numbers and text are Python's own, and a gap is None."""
+    values = column.values.toarray() if column.sparse else column.values
+    if column.words is not None:
+        words = column.words.take(pa.array(values.ravel())).to_numpy(zero_copy_only=False)
+        values = words.reshape(values.shape)
+    elif column.kind in ("time", "duration") and values.ndim == 1:
+        import pandas as pd
+
+        values = pd.Index(values).to_numpy(object)
+    if column.missing is not None and column.missing.any():
+        values = np.where(column.missing, None, values.astype(object))
+    if column.offsets is not None:
+        rows = np.split(values, column.offsets[1:-1])
+    elif values.ndim > 1:
+        rows = list(values)
+    else:
+        return np.asarray(values.astype(object))
+    return np.fromiter(rows, object, len(column))
+
+
+def _size_of(cell: Any) -> int:
+    """The same on every machine, since it decides a shuffle buffer and so the order."""
+    if isinstance(cell, str | bytes):
+        return _OBJECT_BYTES + len(cell)
+    if isinstance(cell, list | tuple | dict):
+        parts = cell.values() if isinstance(cell, dict) else cell
+        return _OBJECT_BYTES + sum(map(_size_of, parts))
+    return _OBJECT_BYTES + (np.asarray(cell).nbytes if hasattr(cell, "__array_interface__") else 0)
