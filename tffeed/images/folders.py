@@ -1,17 +1,51 @@
-"""Find the images in a folder."""
+"""Find the images in a folder, and feed them."""
 
 import os
 from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
+
+from tffeed.core.errors import DataError
+from tffeed.feeder import DataFeeder
+from tffeed.images.files import Size
+from tffeed.images.readers import Read
 
 # HEIC needs a plugin for Pillow. It is listed all the same, so that no photo goes missing unseen.
 _EXTENSIONS = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff"),
     *(".avif", ".heic", ".heif", ".jp2", ".pbm", ".pgm", ".ppm"),
 )
+
+
+def from_folder(path: str | os.PathLike[str], size: Size | None, **options: Any) -> DataFeeder:
+    """A feeder of the images that `list_folder` finds, with their labels as classes.
+
+    Args:
+        size: (height, width), for `read=Read(size)` unless `read` is given.
+        options: Those of `DataFeeder`.
+    """
+    read = options.setdefault("read", Read(size))
+    if isinstance(read, Read) and size and read.size != Read(size).size:
+        raise ValueError(f"size is {size}, but read has size={read.size}. Give Read the same size.")
+    files = list_folder(path)
+    if "label" not in files:
+        return DataFeeder(files.path, **options)
+    for loose in files.path[files.label.isna()]:
+        raise DataError(
+            f"{loose!r} lies beside the subfolders, so it has no class. Move it, or choose the "
+            "files yourself from images.list_folder(path)."
+        )
+    if not options.keys() & {"classes", "encoding"}:
+        options["classes"] = classes = list(files.label.unique())
+        if len(classes) == 1:
+            raise DataError(
+                f"{str(path)!r} holds only one class, {classes[0]!r}. Pass that subfolder: its "
+                "own subfolders are then the classes, and without any there are no labels."
+            )
+    return DataFeeder(files.path, files.label, **options)
 
 
 def list_folder(path: str | os.PathLike[str]) -> pd.DataFrame:
