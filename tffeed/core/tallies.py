@@ -1,6 +1,7 @@
 """The distinct values of a column: how often each occurs, and a code for each."""
 
 from collections import Counter
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -13,11 +14,15 @@ def count_values(column: Column) -> Counter[Any]:
     """The occurrences of each value that is present. Cells of mixed types are left to encode."""
     if column.kind == "mixed":
         return Counter(cell for cell in column.values.ravel() if isinstance(cell, str | bytes))
-    values = column.values.toarray() if column.sparse else column.values
-    values, counts = np.unique(values[~column.gaps()], return_counts=True)
+    values, counts = np.unique(column.dense().values[~column.gaps()], return_counts=True)
     found = values.tolist() if column.words is None else column.words.take(values).to_pylist()
+    return added_up(zip(found, counts.tolist(), strict=True))
+
+
+def added_up(counts: Iterable[tuple[Any, int]]) -> Counter[Any]:
+    """Pairs of a value and a count, in which a value may come several times."""
     total: Counter[Any] = Counter()
-    for value, count in zip(found, counts.tolist(), strict=True):
+    for value, count in counts:
         total[value] += count
     return total
 

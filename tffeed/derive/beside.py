@@ -47,11 +47,11 @@ def weights_of_all_rows(recipe: Recipe, sample_weight: Any) -> Any:
     arrays, names = split_weights(sample_weight)
     if recipe.part is None or not arrays:
         return sample_weight
-    spread = {path: _spread(recipe, own, describe(path)) for path, own in arrays.items()}
+    spread = {path: _laid_out(recipe, own, describe(path)) for path, own in arrays.items()}
     return rebuild(spread | names, "weight")
 
 
-def _spread(recipe: Recipe, weights: Any, name: str) -> Any:
+def _laid_out(recipe: Recipe, weights: Any, name: str) -> Any:
     view, total = recipe.view, recipe.store.n_rows or 0
     given = in_memory(weights)
     length = n_rows(("weight",), given)

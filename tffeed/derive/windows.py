@@ -18,13 +18,10 @@ def windows(recipe: Recipe, length: int, horizon: Any, stride: int, groups: Any)
     if view.window or view.spacing == "overlapping":
         raise ValueError("This feeder holds windows already. Call windows() on its parent.")
     if view.spacing == "holes" or (view.spacing and groups is None):
+        at_random = view.spacing == "holes"
+        fix = "Split with ordered=True or by groups." if at_random else "Pass its groups."
         raise ValueError(
-            "The split left holes between this part's rows, and a window would hide them. "
-            + (
-                "Split with ordered=True or by groups."
-                if view.spacing == "holes"
-                else "Pass its groups."
-            )
+            f"The split left holes between this part's rows, and a window would hide them. {fix}"
         )
     for path, field in recipe.fields.items():
         if field.ragged:

@@ -32,32 +32,30 @@ def split_weights(sample_weight: Any) -> tuple[dict[KeyPath, Any], dict[KeyPath,
     return {path: leaf for path, leaf in leaves.items() if path not in names}, names
 
 
-def addresses_of(layout: Layout, role: str) -> dict[KeyPath, KeyPath]:
+def addresses_of(layout: Layout, role: str) -> dict[Address, KeyPath]:
     """Every address of a role, with the leaf that holds it."""
-    return {
-        address: leaf
-        for leaf in of_role(layout, role)
-        for address in (
-            [leaf] if layout[leaf] is None else [(*leaf, c) for c in layout[leaf] or ()]
-        )
-    }
+    found: dict[Address, KeyPath] = {}
+    for leaf in of_role(layout, role):
+        names = layout[leaf]
+        found |= {leaf: leaf} if names is None else {(*leaf, name): leaf for name in names}
+    return found
 
 
-def find(addresses: Iterable[KeyPath], name: Any) -> list[KeyPath]:
+def find(addresses: Iterable[Address], name: Any) -> list[Address]:
     """What a name stands for: a key or column of x, or else a column of a frame inside it."""
     addresses, text = list(addresses), str(name)
     outer = [address for address in addresses if address[1:2] in ((text,), (name,))]
     return outer or [address for address in addresses if address[1:] and address[-1] == text]
 
 
-def find_one(addresses: Mapping[KeyPath, KeyPath], name: Any, option: str) -> KeyPath:
+def find_one(addresses: Mapping[Address, KeyPath], name: Any, option: str) -> Address:
     found = _require(addresses, name, option)
     if len(found) > 1:
         raise DataError(f"{option} must name one column, but {name!r} stands for {len(found)}.")
     return found[0]
 
 
-def _require(addresses: Mapping[KeyPath, KeyPath], name: Any, option: str) -> list[KeyPath]:
+def _require(addresses: Mapping[Address, KeyPath], name: Any, option: str) -> list[Address]:
     if found := find(addresses, name):
         return found
     names = [str(key) for address in addresses for key in address[1:]]
@@ -69,14 +67,12 @@ def bind(layout: Layout, options: Options) -> Bindings:
     """The bindings that the options ask for."""
     inputs = addresses_of(layout, "x")
     labels = own_leaves(layout, "y")
-    if options.target is not None:
+    if (target := options.target) is not None:
         if labels:
             raise ValueError("y and target both give the labels. Pass one of them.")
-        several = isinstance(options.target, Iterable) and not isinstance(options.target, str)
-        several = several and not (
-            isinstance(options.target, tuple) and find(inputs, options.target)
-        )
-        for name in options.target if several else [options.target]:
+        is_name = isinstance(target, str) or (isinstance(target, tuple) and find(inputs, target))
+        several = isinstance(target, Iterable) and not is_name
+        for name in target if several else [target]:
             path: KeyPath = ("y", str(name)) if several else ("y",)
             labels[path] = Binding((find_one(inputs, name, "target"),))
     weights = own_leaves(layout, "weight")
@@ -97,7 +93,7 @@ def bind(layout: Layout, options: Options) -> Bindings:
             raise DataError(f"columns has duplicate names: {listing(names)}. Name each once.")
     if not fed:
         raise DataError("x has no columns left to feed. Check columns and target.")
-    groups: dict[KeyPath, list[KeyPath]] = {}
+    groups: dict[KeyPath, list[Address]] = {}
     for address in fed:
         groups.setdefault(address if options.by_column else inputs[address], []).append(address)
     features = {path: Binding(tuple(own), own != [path]) for path, own in groups.items()}

@@ -15,8 +15,8 @@ from tffeed.encode.faults import refuse
 _TILE_BYTES = 256 << 10  # Transposing more than this at once falls out of the CPU's cache.
 
 
-# Whether whole numbers must survive the cast: for all values, or along a row's last axis.
-Exact = bool | tuple[bool, ...]
+# Whether whole numbers must survive the cast: once for all values, or along a row's last axis.
+Exact = tuple[bool, ...]
 
 
 class Mend(NamedTuple):
@@ -95,11 +95,8 @@ def _fixed_unit(times: Array) -> Array:
 def nanoseconds(times: Array) -> Array:
     if times.dtype.str.endswith("[ns]") or np.datetime_data(times.dtype)[0] == "generic":
         return times.astype(times.dtype.newbyteorder("="), copy=False).view(np.int64)
-    return (
-        np.where(np.isnat(times), np.zeros((), times.dtype), times)
-        .astype(f"{times.dtype.kind}8[ns]")
-        .view(np.int64)
-    )
+    without_gaps = np.where(np.isnat(times), np.zeros((), times.dtype), times)
+    return without_gaps.astype(f"{times.dtype.kind}8[ns]").view(np.int64)
 
 
 def _check_numbers(
@@ -107,7 +104,7 @@ def _check_numbers(
 ) -> None:
     """`places` holds the column of each value of a sparse matrix."""
     values, source = column.values, column.values.dtype
-    widens = np.can_cast(source, dtype) and not (source.kind in "iu" and _any(exact))
+    widens = np.can_cast(source, dtype) and not (source.kind in "iu" and any(exact))
     if widens or source.kind == "b":
         return
     if source.kind == "c":
@@ -129,11 +126,11 @@ def _check_numbers(
     last_exact = 256 if dtype.name == "bfloat16" else 2 ** (limits.nmant + 1)
     if max(-low, high) > float(limits.max):
         refuse(column, np.isfinite(values) & (abs(values) > limits.max), *overflow)
-    if max(-low, high) > last_exact and _any(exact):
+    if max(-low, high) > last_exact and any(exact):
         fractions = values != np.rint(values)
         if places is not None:
             ids = ~np.isin(places, places[fractions])
-        elif values.ndim > 1 and isinstance(exact, tuple) and len(exact) in (1, values.shape[-1]):
+        elif values.ndim > 1 and len(exact) in (1, values.shape[-1]):
             ids = np.array(exact) & ~fractions.reshape(-1, values.shape[-1]).any(axis=0)
         else:
             ids = np.array(not fractions.any())
@@ -144,10 +141,6 @@ def _check_numbers(
             '(by_column=True for a frame), with dtype="int64".'
         )
         refuse(column, rounded, f"a whole number that {dtype} would round", fix)
-
-
-def _any(exact: Exact) -> bool:
-    return any(exact) if isinstance(exact, tuple) else exact
 
 
 def cast(column: Column, dtype: Dtype, fill: Any) -> Column:

@@ -76,9 +76,8 @@ def id_shape(name: str, leaf: Leaf, form: Form, count: int, ignore: Any) -> Shap
     values = np.concatenate([h.values.data if h.sparse else h.values[~h.gaps()] for h in heads])
     values = values[values != ignore]
     indicators = ((values >= 0) & (values <= 1)).all()
-    if form.shape[:1] == (
-        None,
-    ):  # One pad_value for everything does not turn one-hot rows into sequences.
+    if shape[:1] == (None,):
+        # One pad_value for everything does not turn one-hot rows into sequences.
         one_hot = indicators and row_shape(heads[0]) == (count,)
         return () if one_hot and count > 2 and (heads[0].values.sum(axis=1) == 1).all() else shape
     if shape == (1,) or (shape == (count,) and indicators):

@@ -12,6 +12,8 @@ from tffeed.core.errors import DataError, Fault, report
 from tffeed.core.keys import Address, Array, describe
 
 _SLICE_BYTES = 8 << 20  # Bounds the temporary arrays of a check.
+_SHORT = reprlib.Repr()
+_SHORT.maxstring = _SHORT.maxother = 60
 
 # Where some rows stand in the user's data: each row's number, or the first of consecutive ones.
 Origin = Array | int
@@ -78,11 +80,6 @@ def refuse(column: Column, wrong: Array, problem: str, fix: str) -> None:
 
 
 def show(value: Any) -> str:
-    if isinstance(value, np.ndarray):
-        value = value.tolist()
-    return str(value) if isinstance(value, np.number | np.bool_ | np.datetime64) else _REPR(value)
-
-
-_short = reprlib.Repr()
-_short.maxstring = _short.maxother = 60
-_REPR = _short.repr
+    if isinstance(value, np.number | np.bool_ | np.datetime64):
+        return str(value)
+    return _SHORT.repr(value.tolist() if isinstance(value, np.ndarray) else value)

@@ -33,30 +33,23 @@ class Numbering:
         return np.array(classes, np.uint64 if unsigned and max(classes) >> 63 else None)
 
     def of(self, column: Column) -> Array:
-        values, count = column.values, self.count
-        plain = self.classes is None and values.dtype.kind in "iu" and column.missing is None
+        values, count, is_text = column.values, self.count, column.words is not None
+        are_ids = self.classes is None and self.ignore is None
+        plain = are_ids and values.dtype.kind in "iu" and column.missing is None
         # The common case, and masks are large: two reductions settle it.
-        if (
-            plain
-            and self.ignore is None
-            and values.size
-            and 0 <= values.min() <= values.max() < count
-        ):
+        if plain and values.size and 0 <= values.min() <= values.max() < count:
             return np.asarray(values.astype(self.dtype))
         ignored = self._gaps(column)
         if self.ignore is not None and self.ignore == self.ignore:
-            ignored = (
-                values == self.ignore if column.words is None else _find(column, [self.ignore]) == 0
-            )
+            ignored = _find(column, [self.ignore]) == 0 if is_text else values == self.ignore
         if self.classes is None:
             if values.dtype.kind not in "iub":
-                fix = _MEND_FRACTIONS
-                refuse(column, (values != np.rint(values)) & ~ignored, "a fractional label", fix)
+                fractional = (values != np.rint(values)) & ~ignored
+                refuse(column, fractional, "a fractional label", _MEND_FRACTIONS)
             ids, known = values, (values >= 0) & (values < np.int64(count))
             problem = f"a label outside 0..{count - 1}"
             fix = "Raise n_classes, list the values in classes, or pass it as ignore_label."
         else:
-            is_text = column.words is not None
             ids = _find(column, self.classes) if is_text else positions_in(self.values, values)
             known, problem = ids >= 0, "an unknown class"
             fix = f"The classes are {listing(self.classes)}. Add it, or pass it as ignore_label."
@@ -68,10 +61,8 @@ class Numbering:
     def of_one_hot(self, column: Column) -> Array:
         values = column.values
         ignored = self._gaps(column).any(axis=1) | (values == self.ignore).all(axis=1)
-        wrong = ~ignored & (
-            (np.count_nonzero(values, axis=1) != 1) | ((values == 1).sum(axis=1) != 1)
-        )
-        if wrong.any():
+        one_hot = (np.count_nonzero(values, axis=1) == 1) & ((values == 1).sum(axis=1) == 1)
+        if (wrong := ~(one_hot | ignored)).any():
             row = int(wrong.argmax())
             fix = "For multi-label targets or soft labels, leave n_classes unset."
             raise Refusal(
@@ -104,7 +95,5 @@ def _find(column: Column, texts: Any) -> Array:
     import pyarrow.compute as pc
 
     column, binary = column.compact(), pa.large_binary()
-    at: Array = (
-        pc.index_in(column.words.cast(binary), pa.array(texts, binary)).fill_null(-1).to_numpy()
-    )
-    return np.asarray(at.take(column.values))
+    found = pc.index_in(column.words.cast(binary), pa.array(texts, binary))
+    return np.asarray(found.fill_null(-1).to_numpy().take(column.values))

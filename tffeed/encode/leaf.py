@@ -72,10 +72,8 @@ class Leaf:
         """The leaf as it was given, before the options of its role."""
         addresses, matrix = self.binding
         if matrix:
-            names, dtype = (
-                tuple(str(at[-1]) for at in addresses),
-                matrix_dtype(self.path, self.asked),
-            )
+            names = tuple(str(at[-1]) for at in addresses)
+            dtype = matrix_dtype(self.path, self.asked)
             return Form(self.path, "number", dtype.name, (len(names),), names)
         [column], [asked] = self.typical, self.asked
         kind = "number" if as_float else "text" if asked is TEXT else column.kind

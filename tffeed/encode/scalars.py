@@ -19,9 +19,8 @@ def plain_scalar(value: Any) -> Any:
         return math.nan
     if isinstance(value, Decimal):
         return float(value)
-    return (
-        value.item() if isinstance(value, np.generic) and cell_kind(value) not in TIMES else value
-    )
+    is_wrapped = isinstance(value, np.generic) and cell_kind(value) not in TIMES
+    return value.item() if is_wrapped else value
 
 
 def fitted(value: Any, kind: str, dtype: Dtype) -> Any:
@@ -37,7 +36,7 @@ def fitted(value: Any, kind: str, dtype: Dtype) -> Any:
     if is_null(value):
         return value if is_float(dtype) else None
     try:
-        check(from_cells([value]), dtype, None, False, Mend(), (-math.inf, math.inf))
+        check(from_cells([value]), dtype, None, (False,), Mend(), (-math.inf, math.inf))
     except Refusal:
         return None
     return float(value) if is_float(dtype) else int(value)

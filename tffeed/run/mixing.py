@@ -35,7 +35,7 @@ def check_mixing(recipe: Recipe) -> None:
         return
     width = max(int(np.prod(fields[path].fixed_shape)) for path in paths)
     count = min(_SAMPLED_ROWS, max(8, _SAMPLED_VALUES // max(1, width)))
-    items = [_spread(edges[c], edges[c + 1], count) for c in _spread(0, n_chunks, _SAMPLED_CHUNKS)]
+    items = [_sample(edges[c], edges[c + 1], count) for c in _sample(0, n_chunks, _SAMPLED_CHUNKS)]
     rows = np.unique(view.first_rows(select(by_chunk, np.concatenate(items))))
     _, chunks = np.unique(store.edges.searchsorted(rows, "right"), return_inverse=True)
     loaded = store.load(paths, rows, lambda: False)
@@ -54,7 +54,7 @@ def check_mixing(recipe: Recipe) -> None:
 
 def _chunks_needed(labels: Column, chunks: Array, n_classes: int | None) -> float:
     """How many chunks a buffer needs to even out their differences, beyond those of chance."""
-    values = labels.values.toarray() if labels.sparse else labels.values
+    values = labels.dense().values
     if labels.words is not None:
         values = np.unique(labels.array(), return_inverse=True)[1]
     whole = values.dtype.kind in "iu"
@@ -81,7 +81,7 @@ def _chunks_needed(labels: Column, chunks: Array, n_classes: int | None) -> floa
     return float(max(_CHUNKS_IF_SORTED * max(share, 0) ** 1.25, _CHUNKS_PER_CLASS * chi_squared))
 
 
-def _spread(start: int, stop: int, most: int) -> Array:
+def _sample(start: int, stop: int, most: int) -> Array:
     """A position by chance in each of `most` equal stretches: even steps could meet a period."""
     bounds = np.linspace(start, stop, min(most, stop - start) + 1).astype(np.int64)
     picks: Array = np.random.default_rng(start).integers(bounds[:-1], bounds[1:])

@@ -15,7 +15,7 @@ from tffeed.core.keys import Address, Array, KeyPath, describe
 from tffeed.core.machine import empty
 from tffeed.core.progress import progress
 from tffeed.core.rows import Rows
-from tffeed.core.tallies import count_values
+from tffeed.core.tallies import added_up, count_values
 from tffeed.encode.encoder import Encoder
 from tffeed.stores.base import Access, Fixed, Store
 from tffeed.stores.encoded import EncodedStore
@@ -47,10 +47,7 @@ class ChunkStore(RawStore):
         return int(self.edges[-1])
 
     def tally(self, address: Address) -> Counter[Any]:
-        total: Counter[Any] = Counter()
-        for counts in self._scan(address, count_values):
-            total.update(counts)
-        return total
+        return added_up(pair for own in self._scan(address, count_values) for pair in own.items())
 
     def whole_column(self, address: Address) -> Column:
         joined = concat(chunks := self._scan(address, Column.compact))

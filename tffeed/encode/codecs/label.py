@@ -12,6 +12,7 @@ from tffeed.convert.cells import cell_kind, from_cells
 from tffeed.core.column import ALL, Column
 from tffeed.core.errors import DataError
 from tffeed.core.keys import Address, Array, KeyPath, describe
+from tffeed.core.tallies import added_up
 from tffeed.encode.codecs.base import Codec
 from tffeed.encode.dtypes import FLOAT32
 from tffeed.encode.ids import positions_in
@@ -40,9 +41,8 @@ class Label(Codec):
     @staticmethod
     def _learn_label(leaf: Leaf) -> dict[str, Any]:
         for name in ("n_classes", "classes", "ignore_label") if leaf.binding.matrix else ():
-            if any(
-                leaf.options[name].get(k) is not leaf.options[name].get(k[1:]) for k in leaf.keys
-            ):
+            option = leaf.options[name]
+            if any(option.get(keys) is not option.get(keys[1:]) for keys in leaf.keys):
                 raise ValueError(
                     f"{describe(leaf.path)} is a frame, which is one label, so its columns cannot "
                     "have options of their own. Pass dict(frame), or a list of names as target."
@@ -115,10 +115,9 @@ class Label(Codec):
             )
 
     def require_whole(self, encoded: Array, option: str) -> None:
-        if (
-            encoded.dtype.kind == "f"
-            and (fractions := self._counted(encoded[encoded % 1 > 0])).size
-        ):
+        if encoded.dtype.kind != "f":
+            return
+        if (fractions := self._counted(encoded[encoded % 1 > 0])).size:
             raise DataError(
                 f"{option} needs class labels, but {self.name} holds {fractions[0]}. "
                 f"Bin the values first, or leave {option} out."
@@ -145,10 +144,7 @@ class Label(Codec):
 
     def encoded_counts(self, tally: Mapping[Any, int]) -> Counter[Any]:
         keys = self.encode([conform(from_cells(list(tally)), self.kind, ())], ALL, False)
-        counts: Counter[Any] = Counter()
-        for key, count in zip(keys.values.tolist(), tally.values(), strict=True):
-            counts[key] += count
-        return counts
+        return added_up(zip(keys.values.tolist(), tally.values(), strict=True))
 
     def _counted(self, encoded: Array) -> Array:
         return encoded if (ignored := self.ignored(encoded)) is None else encoded[~ignored]

@@ -55,10 +55,8 @@ class Values(Codec):
         return replace(self, dtype=FLOAT32.name) if own is None and as_float is not None else self
 
     def _keeping_ids(self, leaf: Leaf) -> Self:
-        shape, pairs = (
-            () if self.columns else self.shape,
-            zip(leaf.asked, leaf.typical, strict=True),
-        )
+        shape = () if self.columns else self.shape
+        pairs = zip(leaf.asked, leaf.typical, strict=True)
         flags = (may_be_ids(own, shape) if asked is None else (False,) for asked, own in pairs)
         return replace(self, exact=tuple(flag for own in flags for flag in own))
 
@@ -86,9 +84,8 @@ class Values(Codec):
     def _fill(self, option: Keyed, keys: KeyPath) -> Any:
         """One value fills the columns that it suits; a value named for a column must suit it."""
         value, is_word = option.get(keys), option.by_key and self.kind == "text"
-        if callable(value) or (
-            isinstance(value, str) and value.lower() in _METHODS and not is_word
-        ):
+        names_method = isinstance(value, str) and value.lower() in _METHODS and not is_word
+        if callable(value) or names_method:
             raise ValueError(
                 f"fill takes values, and {value!r} is a way to find one. Learn them from the "
                 "training rows, as in fill=train.median(numeric_only=True), or pass a dict by "
@@ -104,7 +101,7 @@ class Values(Codec):
 
     def admit(self, raw: Raw, matrix: bool, faults: Faults) -> list[Column]:
         kind, shape = ("number", ()) if matrix else (self.kind, self.shape)
-        exacts = _each(self.exact, raw) if matrix else [self.exact]
+        exacts = [(own,) for own in _each(self.exact, raw)] if matrix else [self.exact]
         admitted = []
         for (address, column), fill, exact in zip(raw, _each(self.fills, raw), exacts, strict=True):
             with faults.at(address):
