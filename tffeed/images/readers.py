@@ -1,6 +1,5 @@
 """The `read` functions for images and for their masks."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from numbers import Real
@@ -80,8 +79,8 @@ class ReadMask(Reader):
                 'ReadMask(resize="pad") pads with ignore_label, so that the padding counts for '
                 "nothing. Give the feeder a number that no class has: ignore_label=255."
             )
-        whole_number = float(label).is_integer()
-        return np.array(label, np.min_scalar_type(math.trunc(label)) if whole_number else "float32")
+        value = float(label)
+        return np.array(label, np.min_scalar_type(int(value)) if value.is_integer() else "float32")
 
     def _check_aligned(self, file: ImageFile, images: list[tuple[Size, Fit]]) -> None:
         fits = [fit for size, fit in images if _same_proportions(size, file.size)]
