@@ -14,6 +14,7 @@ import pytest
 from support import assert_dataset_equals_batches, assert_same, run_python
 
 from tffeed import DataError, DataFeeder, StreamingDataFeeder, make_feeder
+from tffeed.core import machine
 
 DAY = 86_400 * 10**9
 TEXT = np.array([b"a", "ü界🙂".encode(), b""], object)
@@ -209,7 +210,8 @@ def test_bad_frames(x, options, message):
         DataFeeder(x, **options)
 
 
-def test_the_numbers_of_a_large_frame_are_not_copied():
+def test_a_frame_that_is_large_for_the_machine_is_not_copied(monkeypatch):
+    monkeypatch.setattr(machine, "memory", lambda: 512 << 20)
     frame = pd.DataFrame({f"c{i}": np.full(2_000_000, i + 0.5) for i in range(10)})
     frame["nullable"] = pd.array(np.arange(2_000_000), "Int64")
     for by_column in (False, True):
@@ -391,3 +393,13 @@ def test_distinct_text_at_any_rows(rows):
     feeder = DataFeeder(texts, batch_size=3).subset(rows)
     assert feeder.to_numpy().x.ravel().tolist() == [text.encode() for text in texts[rows]]
     assert_dataset_equals_batches(feeder, "eval")
+
+
+@pytest.mark.parametrize("batch_size", [3, 200])
+def test_long_text(batch_size):
+    texts = [None if row == 5 else f"{row}é\0".ljust(600 + row, "-") for row in range(401)]
+    feeder = DataFeeder({"long": texts, "short": ["a"] * 401}, fill="?", batch_size=batch_size)
+    for own in (feeder, feeder.cache()):
+        for batch in own.batches("train"):
+            assert batch.x["long"].tolist() == [(texts[at] or "?").encode() for at in batch.index]
+        assert_dataset_equals_batches(own, "train")

@@ -1,7 +1,7 @@
 """The one form that data takes between a source and a batch, whatever library it came from."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,25 @@ SAMPLE_ROWS = 10_000  # What a column's type and shape are learnt from.
 TIMES = ("time", "duration")  # The kinds that are fed as nanoseconds.
 
 
+LONG_TEXT_BYTES = 512  # From here on, copying a word costs more than a Python object for it.
+
+_RUNS_AT_ONCE = 512  # Few, so that they stay in the cache; for 500 or fewer NumPy keeps the GIL.
+_SHORT_ROW_BYTES = 256  # Copying fewer bytes takes less time than finding them.
+
+
+class Runs(np.ndarray[Any, Any]):
+    """Positions that come in runs of `length` consecutive rows, each copied in one piece."""
+
+    length = 1  # So it is for any array that is made from this one.
+
+    @classmethod
+    def of(cls, windows: Array) -> "Runs":
+        runs, ends = windows.ravel().view(cls), windows[:, -1] - windows[:, 0]
+        if (ends == windows.shape[1] - 1).all() and (windows[:, 1:] > windows[:, :-1]).all():
+            runs.length = windows.shape[1]
+        return runs
+
+
 @dataclass(slots=True, eq=False)
 class Column:
     """The rows of one leaf or one frame column.
@@ -29,6 +48,7 @@ class Column:
         words: The text that `values` points into.
         offsets: If set, row i is `values[offsets[i]:offsets[i + 1]]`.
         categories: The declared values of a categorical.
+        strings: The words as `bytes` objects, if those are kept.
     """
 
     values: Any
@@ -36,6 +56,7 @@ class Column:
     words: Any = None
     offsets: Array | None = None
     categories: list[Any] | None = None
+    strings: Array | None = None
 
     def __len__(self) -> int:
         return int(self.values.shape[0]) if self.offsets is None else len(self.offsets) - 1
@@ -84,7 +105,7 @@ class Column:
                 lengths = offsets[rows + 1] - starts
                 rows, offsets = ranges(starts, lengths), offsets_of(lengths)
         missing = None if self.missing is None else self.missing[rows]
-        return Column(_take(self.values, rows), missing, self.words, offsets, self.categories)
+        return self._with(_take(self.values, rows), missing, offsets)
 
     def after(self, count: int) -> "Column":
         """All but the first rows. Deferred ones stay so."""
@@ -99,12 +120,15 @@ class Column:
         """With values of its own, in rows."""
         values = empty(self.values.shape, self.values.dtype)
         values[...] = self.values
-        return Column(values, self.missing, self.words, self.offsets, self.categories)
+        return self._with(values, self.missing, self.offsets)
 
     def reshaped(self, shape: tuple[int, ...], offsets: Array | None = None) -> "Column":
         """The same values in another layout."""
         missing = None if self.missing is None else self.missing.reshape(shape)
-        return Column(self.values.reshape(shape), missing, self.words, offsets, self.categories)
+        return self._with(self.values.reshape(shape), missing, offsets)
+
+    def _with(self, values: Any, missing: Array | None, offsets: Array | None) -> "Column":
+        return Column(values, missing, self.words, offsets, self.categories, self.strings)
 
     def rectangular(self) -> "Column":
         """Without offsets if all rows are equally long, else unchanged."""
@@ -144,9 +168,13 @@ class Column:
         """The values, with text as bytes objects."""
         if self.words is None:
             return np.asarray(self.values)
-        column = self.trimmed()
-        words: Array = column.words.cast(pa.large_binary()).to_numpy(zero_copy_only=False)
-        return np.asarray(words.take(column.values))
+        column = self.trimmed().with_strings() if self.strings is None else self
+        assert column.strings is not None
+        return np.asarray(column.strings.take(column.values))
+
+    def with_strings(self) -> "Column":
+        strings = self.words.cast(pa.large_binary()).to_numpy(zero_copy_only=False)
+        return replace(self, strings=strings)
 
 
 def _take(values: Any, rows: Positions) -> Any:
@@ -155,6 +183,20 @@ def _take(values: Any, rows: Positions) -> Any:
     if not (values.flags.c_contiguous and values.flags.aligned):
         return values[rows]  # np.take would first copy the whole array.
     out = empty((len(rows), *values.shape[1:]), values.dtype)
+    if (
+        isinstance(rows, Runs)
+        and rows.length > 1
+        and 0 < values[:1].nbytes <= _SHORT_ROW_BYTES
+        and not values.dtype.hasobject
+    ):
+        run = np.dtype((np.void, rows.length * values[:1].nbytes))
+        runs = np.ndarray(
+            len(values) - rows.length + 1, run, values.view(np.uint8), 0, values[:1].nbytes
+        )
+        starts, into = np.asarray(rows)[:: rows.length], out.reshape(-1).view(np.uint8).view(run)
+        for at in range(0, len(into), _RUNS_AT_ONCE):  # Indexing has no `out`.
+            into[at : at + _RUNS_AT_ONCE] = runs[starts[at : at + _RUNS_AT_ONCE]]
+        return out
     return values.take(rows, axis=0, out=out, mode="clip")  # Other modes buffer `out`.
 
 

@@ -108,6 +108,11 @@ def _release(buffer: Array) -> None:
             _idle.pop(key, None)
 
 
+def can_spare(nbytes: int) -> bool:
+    """Whether memory plainly allows a copy of this size, made only for speed."""
+    return nbytes <= min(memory() // 8, int(psutil.virtual_memory().available) // 4)
+
+
 def check_fits(rows: int, row_bytes: int, fix: str) -> None:
     if rows * row_bytes > memory() // 2:
         raise ValueError(

@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple, get_args
 
 from tffeed.core.arguments import choice, whole
 from tffeed.core.augments import Augments
+from tffeed.core.column import LONG_TEXT_BYTES
 from tffeed.core.keys import Array, KeyPath, of_role
 from tffeed.core.lazy import lazy
 from tffeed.core.machine import check_fits
@@ -27,6 +28,7 @@ from tffeed.stores.base import Access
 ENDLESS = -1
 
 _PADDING_OVERHEAD = 8  # Padding, and the positions that place it, beside a row's own size.
+_LONG_TEXT_OVERHEAD = 4  # Each string is allocated apart, and small blocks reuse that memory.
 _ID_BYTES = 8
 _FEWEST_STEPS = 32  # A stream's first rows may be shorter than the rest.
 
@@ -243,12 +245,18 @@ class Request:
         return max(self.recipe.item_bytes(self.paths), sum(s.row_bytes for s in self.slots))
 
     @lazy
+    def has_long_text(self) -> bool:
+        texts = [path for path in self.paths if self.recipe.fields[path].dtype == "object"]
+        return max(map(self.recipe.store.row_bytes, texts), default=0) > LONG_TEXT_BYTES
+
+    @lazy
     def sizes(self) -> BlockSizes:
         size, padded = self.row_bytes, [slot for slot in self.slots if slot.padded]
         for slot in padded:  # One-hot labels make each step of a row far larger.
             if any(label.path == slot.path and label.n_classes for label in self.recipe.labels):
                 steps = self.recipe.store.row_bytes(slot.path) // _ID_BYTES
                 size = max(size, slot.row_bytes * max(steps, _FEWEST_STEPS))
+        size *= _LONG_TEXT_OVERHEAD if self.has_long_text else 1
         return BlockSizes(self.rows * size * (_PADDING_OVERHEAD if padded else 1))
 
     @property

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tffeed.core.column import Column
+from tffeed.core.column import Column, Runs
 from tffeed.core.keys import Array, KeyPath, of_role
 from tffeed.core.machine import cores
 from tffeed.core.rows import Rows, join
@@ -146,7 +146,7 @@ def _gather(held: Held, stretch: slice, paths: Sequence[KeyPath]) -> Rows:
         if isinstance(rows, range) or rows.ndim == 1:
             columns |= store.take(own, as_positions(rows))
         else:
-            for path, column in store.take(own, rows.ravel()).items():
+            for path, column in store.take(own, Runs.of(rows)).items():
                 columns[path] = column.reshaped(rows.shape + column.values.shape[1:])
     first = view.first_rows(items)
     if store.positions is None or loaded is not None:

@@ -12,19 +12,17 @@ import numpy as np
 
 from tffeed.convert.leaves import check_aligned, n_rows, read_columns, require_rows
 from tffeed.convert.numpy import is_mapped
-from tffeed.core.column import Column, Positions, owned
+from tffeed.core.column import LONG_TEXT_BYTES, Column, Positions, owned
 from tffeed.core.errors import DataError
 from tffeed.core.keys import Address, Array, KeyPath, of_role
-from tffeed.core.machine import memory
+from tffeed.core.machine import can_spare
 from tffeed.core.tallies import count_values
 from tffeed.encode.faults import origin_of, slices
 from tffeed.stores.base import Access
 from tffeed.stores.raw import RawStore
 
-# Gathering from many columns misses the CPU's cache once per value. Up to this size, packing
-# them into rows once is worth the memory.
-_MOST_PACKED_BYTES = 64 << 20
-_WIDE_FRAME = 128  # From this many columns on, those misses would keep a model waiting.
+_MOST_DENSE_BYTES = 64 << 20  # Sparse columns are not made dense beyond this.
+_WIDE_FRAME = 128
 
 
 class MemoryStore(RawStore):
@@ -99,15 +97,20 @@ class MemoryStore(RawStore):
         field, columns = self.fields[path], self._admitted[path]
         if field.is_small:
             return True
-        wide = sum(not column.sparse for column in columns) >= _WIDE_FRAME
-        most = memory() // 8 if wide else _MOST_PACKED_BYTES
+        # Gathering from many columns misses the CPU's cache once per value, so they are packed.
         size = len(columns) * columns[0].values.size * field.numpy_dtype.itemsize
-        return _scattered(columns) and size <= most
+        sparse = any(column.sparse for column in columns)
+        return _scattered(columns) and (
+            size <= _MOST_DENSE_BYTES or (not sparse and can_spare(size))
+        )
 
     def _encode(self, path: KeyPath) -> Column:
         field, columns = self.fields[path], self._admitted[path]
         if field.kind == "text" or field.ragged:
-            return self.encoder.cast(path, columns)
+            column = self.encoder.cast(path, columns)
+            words = column.words
+            is_long = words is not None and words.nbytes > LONG_TEXT_BYTES * len(words)
+            return column.with_strings() if is_long and can_spare(words.nbytes) else column
         out = np.empty((self.n_rows, *field.fixed_shape), field.numpy_dtype)
         for rows in slices(self.n_rows, sum(column.row_bytes for column in columns[:_WIDE_FRAME])):
             out[rows] = self.encoder.cast(path, columns, rows).values

@@ -13,13 +13,12 @@ from typing import Any
 
 import tensorflow as tf
 
-from tffeed.encode.outputs import Slot
-from tffeed.out.tf import passes, wire
-from tffeed.out.tf.wire import Tensor
+from tffeed.out.tf import passes
+from tffeed.out.tf.wire import Tensor, Wire, tensor_dtype
+from tffeed.run.request import Request
 
 Dataset = Any
 
-_to_variant, _from_variant = tf.data.experimental.to_variant, tf.data.experimental.from_variant
 _INT = tf.TensorSpec([], tf.int64)
 _FAILED = "The feeder failed, and cannot skip bad data. Remove ignore_errors() to see the cause."
 
@@ -27,32 +26,29 @@ _FAILED = "The feeder failed, and cannot skip bad data. Remove ignore_errors() t
 _held_by_graph: "weakref.WeakKeyDictionary[Any, list[Any]]" = weakref.WeakKeyDictionary()
 
 
-def pull(
-    opener: passes.Opener, slots: Sequence[Slot], spec: Any, one_by_one: bool, prefetch: bool
-) -> Dataset:
-    """A dataset of `spec`, whose leaves are the slots. With `one_by_one`, a block is a batch."""
-    anonymous, specs = tuple(slot._replace(path=()) for slot in slots), tf.nest.flatten(spec)
-    block = _outputs(wire.block_specs(slots))
+def pull(opener: passes.Opener, wire: Wire, spec: Any, request: Request) -> Dataset:
+    """A dataset of `spec`, whose leaves are the wire's slots."""
+    specs, block = tf.nest.flatten(spec), _outputs(wire.specs)
     with tf.device("CPU"):
         token = tf.raw_ops.TensorDataset(
             components=[tf.constant(opener.token, tf.int64)], output_shapes=[[]]
         )
-        one_pass = _one_pass(anonymous)
+        one_pass = _one_pass(wire)
         blocks = tf.raw_ops.FlatMapDataset(
             input_dataset=token, other_arguments=[], f=one_pass, **block
         )
-        if prefetch:
+        if not request.one_shot:
             blocks = tf.raw_ops.PrefetchDataset(input_dataset=blocks, buffer_size=1, **block)
-        if one_by_one:
+        if request.one_by_one:
             blocks = tf.raw_ops.FilterDataset(
-                input_dataset=blocks, other_arguments=[], predicate=_has_rows(anonymous), **block
+                input_dataset=blocks, other_arguments=[], predicate=_has_rows(wire), **block
             )
-            batches = _map(blocks, _only_batch(anonymous), [], specs)
+            batches = _map(blocks, _only_batch(wire), [], specs)
         else:
             batches = tf.raw_ops.FlatMapDataset(
-                input_dataset=blocks, other_arguments=[], f=_batches(anonymous), **_outputs(specs)
+                input_dataset=blocks, other_arguments=[], f=_batches(wire), **_outputs(specs)
             )
-        dataset = _from_variant(batches, spec)
+        dataset = tf.data.experimental.from_variant(batches, spec)
     dataset._tffeed_holds = opener, one_pass  # A callback lives as long as its traced function.
     if not tf.executing_eagerly():
         _held_by_graph.setdefault(tf.compat.v1.get_default_graph(), []).append(opener)
@@ -75,9 +71,9 @@ def _shared(make: Callable[..., Any]) -> Callable[..., Any]:
 
 
 @_shared
-def _one_pass(slots: tuple[Slot, ...]) -> Any:
+def _one_pass(wire: Wire) -> Any:
     """Opens a pass and gives its blocks. The pass is closed when its iterator dies."""
-    specs = wire.block_specs(slots)
+    specs = wire.specs
 
     def open_pass(token: Tensor) -> Tensor:
         # Unlike any other way in, DLPack lets go of the array as soon as the tensor is freed.
@@ -86,7 +82,7 @@ def _one_pass(slots: tuple[Slot, ...]) -> Any:
     def blocks(token: Tensor) -> Tensor:
         handle = tf.py_function(open_pass, [token], tf.int64)
         numbers = tf.raw_ops.RangeDataset(start=0, stop=2**62, step=1, **_outputs([_INT]))
-        receive = _trace(partial(wire.receive, passes.next_block, slots), _INT, _INT)
+        receive = _trace(partial(wire.receive, passes.next_block), _INT, _INT)
         # The map fetches on the calling thread, so waiting never holds one that the model needs.
         received = _map(numbers, receive, [handle], specs, may_end=True)
         cancelled = tf.raw_ops.MapDataset(
@@ -117,40 +113,40 @@ def _cancel_if_failed(specs: Sequence[Any], number: Tensor, handle: Tensor) -> l
 
 
 @_shared
-def _has_rows(slots: tuple[Slot, ...]) -> Any:
-    return _trace(lambda size, count, has_rows, *_: has_rows, *wire.block_specs(slots))
+def _has_rows(wire: Wire) -> Any:
+    return _trace(lambda size, count, has_rows, *_: has_rows, *wire.specs)
 
 
 @_shared
-def _only_batch(slots: tuple[Slot, ...]) -> Any:
+def _only_batch(wire: Wire) -> Any:
     def only(*block: Tensor) -> Any:
-        padded = any(slot.padded for slot in slots)
-        return wire.batch_of(block, tf.constant(0, tf.int64), slots) if padded else block[3:]
+        if not wire.padded:
+            return block[3:]
+        values, where = wire.cuts(block)
+        return wire.batch(values, [each[0] for each in where])
 
-    return _trace(only, *wire.block_specs(slots))
-
-
-@_shared
-def _one_batch(slots: tuple[Slot, ...]) -> Any:
-    specs = wire.block_specs(slots)
-    return _trace(lambda number, *block: wire.batch_of(block, number, slots), _INT, *specs)
+    return _trace(only, *wire.specs)
 
 
 @_shared
-def _batches(slots: tuple[Slot, ...]) -> Any:
-    specs = [tf.TensorSpec([None, *slot.shape], wire.tensor_dtype(slot)) for slot in slots]
+def _batches(wire: Wire) -> Any:
+    specs = [tf.TensorSpec([None, *slot.shape], tensor_dtype(slot)) for slot in wire.slots]
 
-    def cut(*block: Tensor) -> Tensor:
-        size, count, _, *values = block
-        if any(slot.padded for slot in slots):
-            numbers = _to_variant(tf.data.Dataset.range(count))
-            return _map(numbers, _one_batch(slots), list(block), specs)
+    def rebatched(size: Tensor, count: Tensor, has_rows: Tensor, *values: Tensor) -> Tensor:
         whole = tf.raw_ops.TensorDataset(components=values, output_shapes=[s.shape for s in specs])
         return tf.raw_ops.RebatchDatasetV2(
             input_dataset=whole, batch_sizes=size, drop_remainder=False, **_outputs(specs)
         )
 
-    return _trace(cut, *wire.block_specs(slots))
+    def sliced(*block: Tensor) -> Tensor:
+        values, where = wire.cuts(block)
+        row = [tf.TensorSpec(each.shape[1:], each.dtype) for each in where]
+        rows = tf.raw_ops.TensorSliceDataset(components=where, output_shapes=[s.shape for s in row])
+        given = [*row, *map(tf.TensorSpec.from_tensor, values)]
+        batch = _trace(lambda *own: wire.batch(own[len(row) :], own[: len(row)]), *given)
+        return _map(rows, batch, values, specs)
+
+    return _trace(sliced if wire.padded else rebatched, *wire.specs)
 
 
 def _trace(function: Callable[..., Any], *specs: Any) -> Any:

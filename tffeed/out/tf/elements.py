@@ -50,7 +50,7 @@ def _pull(
     ]
     sender = Sender(request, ordered)
     spec = tf.nest.pack_sequence_as(layout, specs)
-    dataset = bridge.pull(sender, ordered, spec, request.one_by_one, not request.one_shot)
+    dataset = bridge.pull(sender, sender.wire, spec, request)
     # Stated after the hooks, the length would fail for ever once ignore_errors() skips a batch.
     return with_length(dataset, request), sender
 

@@ -10,10 +10,10 @@ from tffeed.core.column import Column
 from tffeed.core.keys import ROLES, Array, KeyPath
 from tffeed.encode.outputs import Slot
 from tffeed.order.schedule import Cut
-from tffeed.out.tf import wire
 from tffeed.out.tf.growth import Growth
 from tffeed.out.tf.hooks import need_stamp
 from tffeed.out.tf.passes import Opener
+from tffeed.out.tf.wire import Wire
 from tffeed.run.blocks import Block
 from tffeed.run.passes import Pass, run
 from tffeed.run.request import Request
@@ -25,7 +25,9 @@ _FILLER = Slot(("filler",), np.dtype(np.int32), ())  # And how many rows at its 
 
 class Sender(Opener):
     def __init__(self, request: Request, slots: Sequence[Slot]) -> None:
-        super().__init__(wire.nothing(slots))
+        # Without paths, so that datasets of the same shapes share their traced functions.
+        self.wire = Wire(tuple(slot._replace(path=()) for slot in slots), not request.has_long_text)
+        super().__init__(self.wire.nothing())
         self._request, self._slots, self._growth = request, slots, Growth(request)
         self.sent: deque[tuple[Cut, Array]] | None = None  # If set, each block's place goes here.
 
@@ -41,7 +43,11 @@ class Sender(Opener):
             block.columns[path] if path[0] in ROLES else Column(note(self._request, path, block))
             for path, _, _ in self._slots
         ]
-        return block.cut, block.positions, wire.send(columns, block.cut.size, block.cut.batches)
+        return (
+            block.cut,
+            block.positions,
+            self.wire.send(columns, block.cut.size, block.cut.batches),
+        )
 
 
 def notes(request: Request) -> list[Slot]:

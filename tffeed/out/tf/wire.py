@@ -1,12 +1,11 @@
 """How a block crosses from NumPy into the graph: the two ends of one format.
 
 First come the rows per batch, the number of batches, and whether there are any. Then each slot
-sends its values; text goes as one string of bytes with starts and lengths, and a padded slot adds
-its batches' bounds.
+sends its values, and a padded slot adds its batches' bounds.
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -22,75 +21,93 @@ def tensor_dtype(slot: Slot) -> Any:
     return tf.string if slot.dtype.hasobject else tf.as_dtype(slot.dtype)
 
 
-def send(columns: Sequence[Column], size: int, batches: int) -> list[Array]:
-    wire = [np.array(size, np.int64), np.array(batches, np.int64), np.array(True)]
-    for column in columns:
-        if column.words is None:
-            wire.append(column.values)
-        else:
-            column = column.trimmed()
-            data, offsets = word_buffers(column.words)
-            starts, lengths = offsets.take(column.values), np.diff(offsets).take(column.values)
-            wire += [np.array(data.tobytes(), object), starts, lengths]
-        if column.offsets is not None:
-            wire.append(np.ascontiguousarray(column.offsets[::size]))
-    return wire
+class Wire(NamedTuple):
+    slots: tuple[Slot, ...]
+    # Short text goes as one string with starts and lengths, which spares a Python object a word.
+    joins_text: bool
+
+    @property
+    def padded(self) -> bool:
+        return any(slot.padded for slot in self.slots)
+
+    @property
+    def specs(self) -> list[Any]:
+        """Of a block that was received."""
+        specs = [tf.TensorSpec([], dtype) for dtype in (tf.int64, tf.int64, tf.bool)]
+        for slot in self.slots:
+            specs.append(tf.TensorSpec([None, *_inner_shape(slot)], tensor_dtype(slot)))
+            if slot.padded:
+                specs.append(tf.TensorSpec([None], tf.int64))
+        return specs
+
+    def send(self, columns: Sequence[Column], size: int, batches: int) -> list[Array]:
+        sent = [np.array(size, np.int64), np.array(batches, np.int64), np.array(True)]
+        for slot, column in zip(self.slots, columns, strict=True):
+            sent += _joined(column) if self._joins(slot) else [column.array()]
+            if column.offsets is not None:
+                sent.append(np.ascontiguousarray(column.offsets[::size]))
+        return sent
+
+    def nothing(self) -> list[Array]:
+        """A block of no batches."""
+        sent = [np.array(1, np.int64), np.array(0, np.int64), np.array(False)]
+        for slot in self.slots:
+            shape = (0, *_inner_shape(slot))
+            if self._joins(slot):
+                sent += [np.array(b"", object), *np.zeros((2, *shape), np.int64)]
+            else:
+                sent.append(np.zeros(shape, slot.dtype))
+            if slot.padded:
+                sent.append(np.zeros(1, np.int64))
+        return sent
+
+    def receive(self, callback: Any, number: Tensor, handle: Tensor) -> list[Tensor]:
+        dtypes = [tf.string if a.dtype.hasobject else tf.as_dtype(a.dtype) for a in self.nothing()]
+        sent = iter(tf.numpy_function(callback, [number, handle], dtypes))
+        block = [next(sent), next(sent), next(sent)]
+        for slot in self.slots:
+            if self._joins(slot):
+                data, starts, lengths = next(sent), next(sent), next(sent)
+                texts = tf.strings.substr(data, tf.reshape(starts, [-1]), tf.reshape(lengths, [-1]))
+                block.append(tf.reshape(texts, tf.shape(starts)))
+            else:
+                block.append(next(sent))
+            if slot.padded:
+                block.append(next(sent))
+        return block
+
+    def cuts(self, block: Sequence[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
+        """A block's values, and a row for each of its batches that says where to cut them."""
+        size, count, _, *rest = block
+        tensors, values, rows = iter(rest), [], tf.range(count + 1)[:, None] * size
+        where = [rows[:-1], rows[1:]]
+        for slot in self.slots:
+            values.append(next(tensors))
+            if slot.padded:
+                bounds = next(tensors)[:, None]
+                widths = (bounds[1:] - bounds[:-1]) // size
+                first, *others = [0 * widths + each for each in (size, *_inner_shape(slot))]
+                where += [bounds[:-1], bounds[1:], tf.concat([first, widths, *others], 1)]
+        return values, where
+
+    def batch(self, values: Sequence[Tensor], where: Sequence[Tensor]) -> list[Tensor]:
+        """One batch by its row of `cuts`, in as few ops as will do."""
+        own, step, batch = iter(where[2:]), tf.constant([1], tf.int64), []
+        for slot, whole in zip(self.slots, values, strict=True):
+            begin, end = (next(own), next(own)) if slot.padded else where[:2]
+            part = tf.raw_ops.StridedSlice(input=whole, begin=begin, end=end, strides=step)
+            batch.append(tf.reshape(part, next(own)) if slot.padded else part)
+        return batch
+
+    def _joins(self, slot: Slot) -> bool:
+        return self.joins_text and slot.dtype.hasobject
 
 
-def nothing(slots: Sequence[Slot]) -> list[Array]:
-    """A block of no batches."""
-    wire = [np.array(1, np.int64), np.array(0, np.int64), np.array(False)]
-    for slot in slots:
-        shape = (0, *_inner_shape(slot))
-        if slot.dtype.hasobject:
-            wire += [np.array(b"", object), np.zeros(shape, np.int64), np.zeros(shape, np.int64)]
-        else:
-            wire.append(np.zeros(shape, slot.dtype))
-        if slot.padded:
-            wire.append(np.zeros(1, np.int64))
-    return wire
-
-
-def receive(callback: Any, slots: Sequence[Slot], number: Tensor, handle: Tensor) -> list[Tensor]:
-    """The next block as tensors of `block_specs`."""
-    dtypes = [tf.string if a.dtype.hasobject else tf.as_dtype(a.dtype) for a in nothing(slots)]
-    wire = iter(tf.numpy_function(callback, [number, handle], dtypes))
-    block = [next(wire), next(wire), next(wire)]
-    for slot in slots:
-        if slot.dtype.hasobject:
-            data, starts, lengths = next(wire), next(wire), next(wire)
-            texts = tf.strings.substr(data, tf.reshape(starts, [-1]), tf.reshape(lengths, [-1]))
-            block.append(tf.reshape(texts, tf.shape(starts)))
-        else:
-            block.append(next(wire))
-        if slot.padded:
-            block.append(next(wire))
-    return block
-
-
-def block_specs(slots: Sequence[Slot]) -> list[Any]:
-    specs = [tf.TensorSpec([], dtype) for dtype in (tf.int64, tf.int64, tf.bool)]
-    for slot in slots:
-        specs.append(tf.TensorSpec([None, *_inner_shape(slot)], tensor_dtype(slot)))
-        if slot.padded:
-            specs.append(tf.TensorSpec([None], tf.int64))
-    return specs
-
-
-def batch_of(block: Sequence[Tensor], number: Tensor, slots: Sequence[Slot]) -> list[Tensor]:
-    """One batch of a block."""
-    size, _, _, *rest = block
-    tensors, batch = iter(rest), []
-    for slot in slots:
-        values = next(tensors)
-        if slot.padded:
-            bounds = next(tensors)
-            start, stop = bounds[number], bounds[number + 1]
-            shape = [size, (stop - start) // size, *_inner_shape(slot)]
-            batch.append(tf.reshape(values[start:stop], shape))
-        else:
-            batch.append(values[number * size : (number + 1) * size])
-    return batch
+def _joined(text: Column) -> list[Array]:
+    text = text.trimmed()
+    data, offsets = word_buffers(text.words)
+    starts, lengths = offsets.take(text.values), np.diff(offsets).take(text.values)
+    return [np.array(data.tobytes(), object), starts, lengths]
 
 
 def _inner_shape(slot: Slot) -> list[int]:
