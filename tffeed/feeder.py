@@ -232,7 +232,7 @@ class Feeder:
         ordered: bool = False,
         random_state: RandomState = None,
     ) -> tuple[Self, ...]:
-        """Disjoint parts, each in the given row order.
+        """Disjoint parts, each in the given row order. A stream is split by a hash of its rows.
 
         Args:
             fractions: The size of each part. They add up to 1.
@@ -241,7 +241,7 @@ class Feeder:
             ordered: Cut in time instead of at random; with groups, cut each group.
             random_state: By default, the feeder's.
         """
-        splitter = parts.Splitter(self._recipe, stratify, groups, ordered, random_state)
+        splitter = parts.splitter(self._recipe, stratify, groups, ordered, random_state)
         return tuple(map(self._from, splitter.split(fractions)))
 
     def kfold(
@@ -254,7 +254,7 @@ class Feeder:
         random_state: RandomState = None,
     ) -> Iterator[tuple[Self, Self]]:
         """`k` pairs (train, val), with the keywords of `split`. Ordered folds train on the past."""
-        folds = parts.Splitter(self._recipe, stratify, groups, ordered, random_state).folds(k)
+        folds = parts.splitter(self._recipe, stratify, groups, ordered, random_state).folds(k)
         return ((self._from(train), self._from(val)) for train, val in folds)
 
     def windows(

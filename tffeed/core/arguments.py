@@ -1,5 +1,6 @@
 """Checks of single arguments. Each gives the value back in its plain form."""
 
+import math
 import secrets
 from collections.abc import Sequence
 from contextlib import suppress
@@ -22,6 +23,15 @@ def whole(name: str, value: Any, least: int, most: int | None = None) -> int:
     if most is not None and int(value) > most:
         raise ValueError(f"{name} must be at most {most:,}, not {int(value):,}.")
     return int(value)
+
+
+def shares(fractions: Sequence[float]) -> Sequence[float]:
+    numbers = all(isinstance(each, int | float | np.floating) and each > 0 for each in fractions)
+    if len(fractions) < 2 or not numbers or not math.isclose(sum(fractions), 1, abs_tol=1e-6):
+        raise ValueError(
+            f"split takes two or more positive fractions that add up to 1, not {fractions}."
+        )
+    return fractions
 
 
 def choice(name: str, value: Any, allowed: Sequence[str]) -> str:

@@ -14,7 +14,7 @@ from tffeed.stores import cache
 
 
 def cached(recipe: Recipe, path: str | os.PathLike[str] | None, overwrite: bool) -> Recipe:
-    schema, spacing = recipe.schema, recipe.view.spacing if recipe.by_position else None
+    schema, spacing = recipe.schema, recipe.spacing
     if recipe.window:  # Each is stored as one row.
         schema = replace(schema, fields=tuple(field.without_columns() for field in schema.fields))
         spacing = "overlapping"

@@ -1,18 +1,18 @@
 """Check the arguments of `subset`, `split` and `kfold`, and make their parts."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from tffeed.core.arguments import RandomState, draw_seed, whole
+from tffeed.core.arguments import RandomState, draw_seed, shares, whole
 from tffeed.core.column import Column
 from tffeed.core.errors import DataError
 from tffeed.core.keys import Array
 from tffeed.core.tallies import factorize
 from tffeed.derive.beside import codes, in_memory, places
+from tffeed.derive.stream_parts import HashSplitter
 from tffeed.order.segments import as_array
 from tffeed.order.splits import deal, overlapping
 from tffeed.order.views import is_ascending
@@ -41,11 +41,14 @@ def subset(recipe: Recipe, rows: Any) -> Recipe:
     return replace(recipe, part=view.subset(picks.astype(np.int64) % n))
 
 
+def splitter(recipe: Recipe, *how: Any) -> "Splitter | HashSplitter":
+    return (Splitter if recipe.by_position else HashSplitter)(recipe, *how)
+
+
 class Splitter:
     def __init__(
         self, recipe: Recipe, stratify: Any, groups: Any, ordered: bool, random_state: RandomState
     ) -> None:
-        recipe.store.require(Access.BY_CHUNK, "A split")
         view = self._view = recipe.view
         self._recipe = recipe
         stratify = bool(stratify) if isinstance(stratify, np.bool_ | None) else stratify
@@ -85,14 +88,7 @@ class Splitter:
             self._strata = codes(recipe, stratify, "stratify")
 
     def split(self, fractions: Sequence[float]) -> list[Recipe]:
-        numbers = all(
-            isinstance(each, int | float | np.floating) and each > 0 for each in fractions
-        )
-        if len(fractions) < 2 or not numbers or not math.isclose(sum(fractions), 1, abs_tol=1e-6):
-            raise ValueError(
-                f"split takes two or more positive fractions that add up to 1, not {fractions}."
-            )
-        parts = self._deal(fractions)
+        parts = self._deal(shares(fractions))
         return self._recipes([np.flatnonzero(parts == part) for part in range(len(fractions))])
 
     def folds(self, k: int) -> Iterator[list[Recipe]]:

@@ -31,7 +31,7 @@ def label_index(recipe: Recipe) -> Array:
 def _served(recipe: Recipe) -> Items:
     """The items that "eval" gives this worker."""
     store, n = recipe.store, recipe.n_items
-    if n is None:
+    if n is None or recipe.sieves:
         raise ValueError(
             "A stream's index is not known without reading it. Take each batch's index, or use "
             "feeder.cache()."

@@ -12,6 +12,7 @@ from tffeed.out.arrays import numpy_batches
 from tffeed.out.decode import decode
 from tffeed.run.recipe import Recipe
 from tffeed.run.request import Request
+from tffeed.run.scan import scan
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -47,7 +48,10 @@ def _places(recipe: Recipe, rows: list[int], predictions: dict[KeyPath, Any]) ->
             f"There are {min(counts)} predictions for {recipe.n_samples or 'more'} rows. "
             'Pass the output for the whole of dataset("predict").'
         )
-    if not recipe.by_position:
+    if recipe.sieves:
+        order = np.concatenate([own.positions for own in scan(recipe, [], "Finding rows")])
+    elif recipe.by_position:
+        order = recipe.positions
+    else:
         return rows
-    order = recipe.positions
     return [int((order == row).argmax()) for row in rows]

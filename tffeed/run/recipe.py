@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tffeed.core.arguments import require_shared, whole
-from tffeed.core.keys import Array, KeyPath
+from tffeed.core.keys import Array, KeyPath, Spacing
 from tffeed.core.lazy import lazy
 from tffeed.core.options import ANY_ROW, LastBatch, Options
 from tffeed.encode.codecs import Codec, Label, labels_of
@@ -17,6 +17,7 @@ from tffeed.order.schedule import Schedule, Shard
 from tffeed.order.segments import Items
 from tffeed.order.views import View, Window
 from tffeed.stores.base import Access, Store
+from tffeed.stores.stream.sieve import Sieve
 
 _INDEX_BYTES = 16  # What each row in a buffer costs beside its data.
 
@@ -28,6 +29,7 @@ class Recipe:
     part: View | None = None  # None stands for all rows, whose number may not be known yet.
     shard: Shard = field(default_factory=Shard)
     windowing: tuple[Any, ...] | None = None  # The arguments of `windows`, for `with_data`.
+    sieves: tuple[Sieve, ...] = ()  # What stands for `part` on a stream.
 
     def __post_init__(self) -> None:
         """Refuse what the store cannot do. This reads none of the data."""
@@ -81,6 +83,12 @@ class Recipe:
         if self.part is not None:
             return self.part
         return View(range(self.store.n_rows or 0), spacing=self.store.spacing)
+
+    @property
+    def spacing(self) -> Spacing:
+        if not self.sieves:
+            return self.store.spacing if self.part is None else self.part.spacing
+        return "holes" if any(own.groups is None for own in self.sieves) else "holes between groups"
 
     @lazy
     def by_chunk(self) -> tuple[Array, Items]:
@@ -170,7 +178,7 @@ class Recipe:
         """The batches in a training epoch, if that is known."""
         if schedule := self.schedule(self.options.last_batch):
             return schedule.steps
-        return None if self.batch_size else self.store.n_batches
+        return None if self.batch_size or self.sieves else self.store.n_batches
 
     def item_bytes(self, paths: Iterable[KeyPath]) -> int:
         window = self.window

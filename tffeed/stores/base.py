@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from tffeed.core.column import Column, Positions
-from tffeed.core.keys import Array, KeyPath, Spacing
+from tffeed.core.keys import Address, Array, KeyPath, Spacing
 from tffeed.core.options import Options
 from tffeed.encode.codecs import Codec
 from tffeed.encode.schema import Schema
@@ -87,6 +87,10 @@ class Store(ABC):
 
     def open(self, pacing: "Pacing") -> "Place":
         """A place in the stream for one pass."""
+        raise NotImplementedError
+
+    def address_of(self, name: Any, option: str) -> Address:
+        """The column of x that has this name, fed or not."""
         raise NotImplementedError
 
     def all_or_nothing(self) -> AbstractContextManager[None]:

@@ -157,8 +157,11 @@ class RawStore(Store):
         other._begin()
         return other
 
+    def address_of(self, name: Any, option: str) -> Address:
+        return find_one(addresses_of(self.layout, "x"), name, option)
+
     def column(self, name: Any, option: str) -> Column:
-        address = find_one(addresses_of(self.layout, "x"), name, option)
+        address = self.address_of(name, option)
         if self._watch:
             self._watch.check([address], learnt_from=True)
         return self.whole_column(address)

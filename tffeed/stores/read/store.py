@@ -196,6 +196,9 @@ class ReadStore(RawStore):
 
     # The rest is as the given data has it.
 
+    def address_of(self, name: Any, option: str) -> Address:
+        return self._source.address_of(name, option)
+
     def check_beside(self, values: Any, name: str, rows: Any) -> None:
         self._given.check_beside(values, name, rows)
 

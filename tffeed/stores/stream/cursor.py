@@ -8,13 +8,14 @@ import numpy as np
 
 from tffeed.core.column import Column
 from tffeed.core.errors import DataError
-from tffeed.core.keys import Address, Array, KeyPath
+from tffeed.core.keys import Array, KeyPath
 from tffeed.core.machine import POLL_SECONDS
 from tffeed.core.rows import Rows, join
 from tffeed.encode.encoder import Encoder
 from tffeed.order.segments import Items, as_positions
 from tffeed.stores.stream.items import Parcel
 from tffeed.stores.stream.reader import Reader
+from tffeed.stores.stream.sieve import Raw, Sifter
 
 Mixer = Callable[[int, int], Array]  # The order of a buffer, from its size and its first row.
 
@@ -26,17 +27,26 @@ SPENT = (
 
 class Cursor:
     def __init__(
-        self, reader: Reader, encoder: Encoder, n_samples: int | None, first: dict[KeyPath, Column]
+        self, reader: Reader, encoder: Encoder, n_samples: int | None, sifter: Sifter
     ) -> None:
-        """`first` holds the rows that the source must begin with."""
-        self.reader, self.encoder, self._n_samples, self._first = reader, encoder, n_samples, first
+        self.reader, self.encoder = reader, encoder
+        self._n_samples, self._sifter = n_samples, sifter
+        self.addresses = list(
+            dict.fromkeys(encoder.addresses([*encoder.fields]) + sifter.addresses)
+        )
+        self._first: dict[KeyPath, Column] = {}
         self._ready: deque[tuple[Rows, Items]] = deque()
         self._unmixed: list[Rows] = []
         self._mixer: Mixer | None = None
         self._n_ready = self._n_unmixed = self._buffer = self._guard = 0
         self.handed_over = self._received = 0
+        self._seen = 0  # Those received, and those of a split's other parts.
         self.ended = False
         self._error: BaseException | None = None
+
+    def expect(self, raw: Raw) -> None:
+        """The rows that the source must begin with."""
+        self._first = self._encoded(raw, 0).columns
 
     def arrange(self, mixer: Mixer | None, buffer: int, guard: int) -> None:
         """Mix `buffer` rows at a time, and hold the last `guard` back until the count is sure."""
@@ -108,7 +118,7 @@ class Cursor:
         self._release()
 
     def _encode(self, parcels: list[Parcel]) -> None:
-        packer, addresses = self.reader.packer, self.encoder.addresses(list(self.encoder.fields))
+        packer, addresses = self.reader.packer, self.addresses
         assert packer is not None
         if parcels[1:] and packer.merges:
             # After a fault, go one by one, so that timing does not decide which batches arrive.
@@ -118,29 +128,43 @@ class Cursor:
         for parcel in parcels:
             self._accept(packer.unpack([parcel], addresses), [parcel])
 
-    def _accept(self, raw: dict[Address, Column], parcels: list[Parcel]) -> None:
+    def _accept(self, raw: Raw, parcels: list[Parcel]) -> None:
         start, stop = parcels[0].start, parcels[-1].start + parcels[-1].size
-        if self._n_samples is not None and stop > self._n_samples:
-            raise self._miscount("more")
-        if start != self._received:
+        if start != self._seen:
             raise DataError(
-                f"Rows {self._received} to {start - 1} of this one-shot stream were lost when a "
+                f"Rows {self._seen} to {start - 1} of this one-shot stream were lost when a "
                 "pass was interrupted. Make a new iterator and a new feeder."
             )
-        columns = self.encoder.encode_to_keep(list(self.encoder.fields), raw, start)
-        if not (start or all(_begin_alike(columns[at], own) for at, own in self._first.items())):
+        columns, _ = rows = self._encoded(raw, start)
+        if self._n_samples is not None and self._received + rows.size > self._n_samples:
+            raise self._miscount("more")
+        shared = () if start else columns.keys() & self._first.keys()
+        if not all(_begin_alike(columns[at], self._first[at]) for at in shared):
             raise DataError(
                 "The stream began with other rows this time, so shards or a resumed pass would "
                 "repeat some rows and miss others. Give the same rows each time, and leave "
                 "chance to shuffle=True and augment; or use feeder.cache()."
             )
-        self._unmixed.append(Rows(columns, np.arange(start, stop)))
-        self._n_unmixed += stop - start
-        self._received = stop
+        self._unmixed += [rows] if rows.size else []
+        self._n_unmixed += rows.size
+        self._received, self._seen = self._received + rows.size, stop
+
+    def _encoded(self, raw: Raw, start: int) -> Rows:
+        if self._sifter:
+            raw, positions = self._sifter.sifted(raw, start)
+        else:
+            positions = np.arange(start, start + len(next(iter(raw.values()))))
+        paths = list(self.encoder.fields) if len(positions) else []
+        return Rows(self.encoder.encode_to_keep(paths, raw, positions), positions)
 
     def _end(self) -> None:
-        if not self._received:
+        if not self._seen:
             raise DataError(SPENT)
+        if not self._received:
+            raise DataError(
+                f"None of the stream's {self._seen} rows fell into this part. Use fewer or larger "
+                "parts. Equal rows, like the rows of a group, all go to the same one."
+            )
         if self._n_samples not in (None, self._received):
             raise self._miscount(f"only {self._received}")
         self.ended = True

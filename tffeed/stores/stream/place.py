@@ -1,7 +1,7 @@
 """Where one pass stands in a stream: an epoch, and a row of its order."""
 
 import sys
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import NamedTuple
@@ -12,6 +12,7 @@ from tffeed.core.rows import Rows
 from tffeed.encode.encoder import Encoder
 from tffeed.order.random import permutation
 from tffeed.stores.stream.cursor import Cursor
+from tffeed.stores.stream.sieve import Sieve, Sifter
 from tffeed.stores.stream.tap import Tap
 
 _READ_AHEAD_BYTES = 8 << 20
@@ -24,6 +25,7 @@ class Pacing(NamedTuple):
     seed: int | None  # None keeps the given order.
     buffer: int  # The rows that are mixed at once.
     look: bool  # Whether the pass must use up no row.
+    sieves: Sequence[Sieve] = ()  # Which rows it is to have, if not all.
 
 
 class Place:
@@ -38,7 +40,7 @@ class Place:
 
     def seek(self, epoch: int, row: int, replays: bool = False) -> Generator[None, None, None]:
         """Move forward. A pass that `replays` counts on finding each row where it was before."""
-        stride, row_bytes, seed, buffer, _ = self._pacing
+        stride, row_bytes, seed, buffer, *_ = self._pacing
         if epoch != self._epoch:
             self.cursor, self._epoch, self._row = self._next_cursor(replays), epoch, 0
             mixer = None if seed is None else partial(_mixed, seed, epoch)
@@ -64,11 +66,11 @@ class Place:
 
     def _next_cursor(self, replays: bool) -> Cursor:
         self.close()
-        encoder, first = self._encoder, {}
+        sifter = Sifter.of(self._pacing.sieves, self._tap.peek()[0].layout)
+        cursor = Cursor(self._tap.reader(), self._encoder, self._n_samples, sifter)
         if replays:
-            paths = list(encoder.fields)
-            first = encoder.encode(paths, self._tap.first_columns(encoder.addresses(paths)), 0)
-        return Cursor(self._tap.reader(), encoder, self._n_samples, first)
+            cursor.expect(self._tap.first_columns(cursor.addresses))
+        return cursor
 
 
 class OnlyPlace(Place):
@@ -111,7 +113,7 @@ class OnlyPlace(Place):
         tap = self._tap
         if tap.loss:
             raise DataError(tap.loss)
-        tap.cursor = tap.cursor or Cursor(tap.reader(), self._encoder, self._n_samples, {})
+        tap.cursor = tap.cursor or Cursor(tap.reader(), self._encoder, self._n_samples, Sifter())
         if repr(tap.cursor.encoder.fields) != repr(self._encoder.fields):
             raise ValueError(
                 "This one-shot stream has rows waiting that were encoded under other options. "
