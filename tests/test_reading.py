@@ -11,7 +11,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from support import SOURCES, Maker, assert_dataset_equals_batches, assert_same, flat
+from support import SOURCES, Maker, assert_dataset_equals_batches, assert_same, eventually, flat
 
 import tffeed
 from tffeed import DataError, DataFeeder, StreamingDataFeeder, make_feeder
@@ -257,6 +257,8 @@ def test_filler_and_errors_stay_within_a_part():
     assert flat(part.batches("eval")) == [11, 11, 12]
     feeder.to_numpy()
     assert (list(part.errors), list(feeder.errors)) == ([10], [2, 10])
+    with pytest.raises(ValueError, match="holes"):
+        feeder.cache().windows(2)
     with pytest.raises(DataError, match="no file 10"):
         list(feeder.subset([10]).batches("train"))
 
@@ -273,10 +275,12 @@ def test_a_hundred_failures_in_a_row_raise():
 
 
 def test_a_one_shot_stream_loses_no_row_between_passes():
-    feeder = StreamingDataFeeder(iter(range(100)), read=vector, batch_size=10)
-    first = feeder.batches("eval")
-    served = flat([next(first), next(first)])
-    assert served + flat(feeder.batches("eval")) == list(range(100))
+    read = Counted()
+    feeder = StreamingDataFeeder(iter(range(1000)), read=read, batch_size=10)
+    first, served = feeder.batches("eval"), []
+    while not served or not eventually(lambda: max(read.rows) >= len(served), 0.05):
+        served += next(first).x[:, 0].tolist()
+    assert served + feeder.to_numpy().x[:, 0].tolist() == list(range(1000))
 
 
 def test_the_users_code_never_runs_on_two_threads():
@@ -356,6 +360,7 @@ def test_a_py_dataset_stays_a_stream():
 def test_torch_data_sets():
     torch = pytest.importorskip("torch")
     data = torch.utils.data.TensorDataset(torch.arange(44.0).reshape(22, 2), torch.arange(22))
+    assert_same(DataFeeder(data).to_numpy()[:2], tuple(own.numpy() for own in data.tensors))
     x, y, *_ = DataFeeder(torch.utils.data.Subset(data, range(2, 22))).to_numpy()
     assert_same((x, y), (np.arange(4, 44, dtype=np.float32).reshape(20, 2), IDS[2:]))
 

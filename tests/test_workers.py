@@ -1,6 +1,5 @@
 """Where `read` runs: processes, executors and clusters, and how those fail and end."""
 
-import gc
 import multiprocessing
 import os
 import signal
@@ -84,10 +83,8 @@ def test_processes_last_as_long_as_their_feeders():
     [pid] = np.unique(feeder.to_numpy()[0]).tolist()
     cached = feeder.cache()
     del feeder
-    gc.collect()
     assert np.unique(part.to_numpy()[0]).tolist() == [pid] != [os.getpid()]
     del part
-    gc.collect()
     assert eventually(lambda: not psutil.pid_exists(pid)) and len(cached)
 
 

@@ -1,6 +1,5 @@
 """Copy what a function returns into columns, at once: it may reuse its buffers."""
 
-import copy
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -13,6 +12,9 @@ from tffeed.core.keys import Address, Array, is_dict, is_record
 
 Allocate = Callable[[tuple[int, ...], np.dtype[Any]], Array]
 Put = Callable[[int, Any], None]
+
+
+_CHANGEABLE = {np.ndarray, np.memmap, list, dict}
 
 
 class OtherStructure(Exception):
@@ -115,14 +117,12 @@ def snapshot(value: Any) -> Any:
 
 def unshared(cell: Any) -> Any:
     """An argument that a function may change in place, as it could in another process."""
-    return copy.deepcopy(cell) if isinstance(cell, np.ndarray | list | dict) else cell
-
-
-def listed(cells: Array) -> list[Any]:
-    """Arguments from an array that is ours, though the objects in it are the user's."""
-    if cells.ndim > 1:
-        return list(cells)
-    return list(map(unshared, cells)) if cells.dtype.hasobject else list(cells.tolist())
+    if isinstance(cell, np.ndarray):
+        return cell.copy()
+    if type(cell) is list:
+        flat = set(map(type, cell)).isdisjoint(_CHANGEABLE)
+        return list(cell) if flat else list(map(unshared, cell))
+    return {key: unshared(own) for key, own in cell.items()} if type(cell) is dict else cell
 
 
 def putter(structure: Any, put_leaf: Callable[[Address], Put]) -> Put:

@@ -7,14 +7,16 @@ import sys
 import threading
 import weakref
 from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
-from tffeed.core.machine import empty
+from tffeed.core.machine import POLL_SECONDS, empty
 from tffeed.reading.processes import Processes
 from tffeed.reading.program import Outcome, Program, Task
 from tffeed.reading.sites import Here, Site, site_on
 
-_TASK_BYTES = 4 << 20
+_TASK_BYTES = 8 << 20
 _FIRST_JOBS = 4  # Read ahead for a pass that has taken nothing yet. It may only want a look.
 
 _live: "weakref.WeakSet[_Lanes]" = weakref.WeakSet()
@@ -63,6 +65,12 @@ class Queue:
         """Those that all workers together read in the time of one task."""
         return self.width * self.pace.rows(self._lanes.site.seconds)
 
+    def task_rows(self, job: Job) -> int:
+        """All workers share the first job, and what is left near the end."""
+        rows = sum(len(own.task) for own in self.jobs) if job.number else len(job.task)
+        shares = self.width * (self._lanes.site.queued if job.number else 1)
+        return min(-(-rows // shares), self.pace.rows(self._lanes.site.seconds))
+
     def submit(self, task: Task) -> Job:
         job = Job(self, task, self._submitted)
         with self._lanes.changed:
@@ -73,16 +81,26 @@ class Queue:
             self._lanes.changed.notify()
         return job
 
-    def result(self, job: Job) -> Outcome:
+    def finishes(self, job: Job) -> bool:
+        """Whether it is done after a short wait."""
+        with self._awaited():
+            return job.done.wait(POLL_SECONDS)
+
+    @contextmanager
+    def _awaited(self) -> Iterator[None]:
         with self._lanes.changed:
             self._waiting += 1
             self._lanes.changed.notify()
         try:
-            job.done.wait()
+            yield
         finally:
             with self._lanes.changed:
                 self._waiting -= 1
-                self._collected += 1
+
+    def result(self, job: Job) -> Outcome:
+        with self._awaited():
+            job.done.wait()
+            self._collected = max(self._collected, job.number + 1)
         outcome, job.outcome = job.outcome, None
         if job.error or self.closed or outcome is None:
             raise job.error or InterruptedError("The pass was closed.")
@@ -171,9 +189,7 @@ class _Lanes:
             self.queues.rotate()
             if self.queues and (job := self.queues[0].next_job()):
                 queue, rows = job.queue, job.open.pop(0)
-                share = -(-len(job.task) // queue.width)  # All workers start on a first batch.
-                size = min(share, queue.pace.rows(self.site.seconds))
-                pieces = max(1, round(len(rows) / size))
+                pieces = max(1, round(len(rows) / queue.task_rows(job)))
                 if rest := rows[-(-len(rows) // pieces) :]:
                     job.open.insert(0, rest)
                 job.outcome = job.outcome or queue.program.blank(len(job.task), empty)

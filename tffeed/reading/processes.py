@@ -13,10 +13,10 @@ from typing import Any
 
 import psutil
 
-from tffeed.core.machine import cores
+from tffeed.core.machine import POLL_SECONDS, cores
 from tffeed.reading.arena import IDLE, Arena
 from tffeed.reading.program import Outcome, Program, Task
-from tffeed.reading.sites import POLL_SECONDS, Here, Site, Wanted, died, finishes, with_code
+from tffeed.reading.sites import Here, Site, Wanted, died, finishes, with_code
 
 _SMALLEST_ARENA = 256 << 10
 _ABANDONED_SECONDS = 3  # A task that nobody wants may run this long before its process is ended.
@@ -106,11 +106,12 @@ class Processes(Site):
                 self._workers.append(_Worker(max(1, cores() // self._count)))
                 _live.add(self)
                 _end_all_at_exit()
-        except OSError as error:  # Even a semaphore needs room in /dev/shm.
+        except (OSError, AssertionError) as error:
+            # Even a semaphore needs room in /dev/shm, and a daemon may have no children.
             self._impossible = True
             warnings.warn(
                 f"Only {len(self._workers)} of {self._count} worker processes could be started, "
-                f"so reading is slower: {error}. Is /dev/shm full?",
+                f"so reading is slower: {error}",
                 stacklevel=1,
             )
         return min(self._workers, key=lambda worker: len(worker.tasks), default=None)
@@ -119,7 +120,7 @@ class Processes(Site):
         self._arena_bytes = max(self._arena_bytes, nbytes + _SMALLEST_ARENA // 2)
         arena = worker.free.pop() if worker.free else Arena(None)
         if arena.size < self._arena_bytes:
-            larger = Arena.create(1 << self._arena_bytes.bit_length())
+            larger = Arena.create(self._arena_bytes * 5 // 4)
             if larger.name:
                 arena.remove()
                 arena = larger

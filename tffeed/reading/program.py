@@ -18,7 +18,6 @@ from tffeed.reading.collect import (
     OtherStructure,
     Put,
     getter,
-    listed,
     putter,
     snapshot,
     unshared,
@@ -180,7 +179,7 @@ class _Calls:
     ) -> None:
         self._program, self._task, self._outcome = program, task, outcome
         self._allocate, self._turn = allocate, turn
-        self._cells = {address: listed(own) for address, own in task.cells.items()}
+        self._cells = {address: unshared(list(own)) for address, own in task.cells.items()}
         self._cells |= {address: [None] * len(task) for address in program.passes_on}
         self._notes: dict[int, dict[str, Any]] = {}
         self._rngs: dict[int, np.random.Generator] = {}

@@ -9,12 +9,10 @@ from typing import Any
 
 from tffeed.convert.leaves import is_a
 from tffeed.core.errors import DataError, listing
-from tffeed.core.machine import cores
+from tffeed.core.machine import POLL_SECONDS, cores
 from tffeed.reading.code import NotHere
 from tffeed.reading.program import Outcome, Program, Task
 from tffeed.reading.turns import Turn
-
-POLL_SECONDS = 0.1
 
 _MOST_WIDTH = 256  # Each task in flight has a thread here that waits for it.
 

@@ -92,6 +92,7 @@ class Wiring:
         if options.read is not None:
             self.picks = self._pick()
             self._add_reads(options.read)
+        del self._probe  # A cycle through it would keep a dropped feeder's workers alive.
 
     @property
     def layout(self) -> Layout:

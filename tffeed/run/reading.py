@@ -40,7 +40,6 @@ _PART_BYTES = 8 << 20
 
 MakeSupply = Callable[[Request], Supply]
 
-
 _recording = threading.Lock()
 
 
@@ -80,6 +79,9 @@ class ReadSupply:
         self._fetcher = Workers(min(1, self._supply.threads))
         self._queue = reading.queue()
         self._row_bytes = self._queue.pace.row_bytes = request.recipe.item_bytes(request.paths)
+        fitting = min(_MOST_ROWS_AHEAD, _MOST_BYTES_AHEAD // self._row_bytes)
+        self._rows_ahead = max(fitting, 2 * self._queue.width)
+        self._guesses: dict[Cut, Job] = {}
         self.threads = 0 if request.one_shot else cores()  # Rows read ahead would be lost.
 
     def close(self) -> None:
@@ -90,8 +92,7 @@ class ReadSupply:
     def parts(self, spans: Iterable[Span]) -> Generator[Part | None, None, None]:
         waiting: deque[Part] = deque()
         rows, streak = 0, None
-        most = min(_MOST_ROWS_AHEAD, _MOST_BYTES_AHEAD // self._row_bytes)
-        most = max(most, 2 * self._queue.width) if self.threads else 0
+        most = self._rows_ahead if self.threads else 0
         with closing(self._pieces(spans)) as pieces:
             try:
                 for piece in pieces:
@@ -99,7 +100,9 @@ class ReadSupply:
                         waiting.append(piece)
                     elif piece:
                         cut, given = piece
-                        job = self._queue.submit(self._task(cut, given))
+                        job = self._job(cut, given)
+                        while not (self.threads or self._queue.finishes(job)):
+                            yield None
                         before, streak = streak, Future[int]()
                         waiting.append(
                             Part(cut, partial(self._rows, cut, given, job, before, streak))
@@ -140,6 +143,22 @@ class ReadSupply:
             own = rows.take(slice(done * cut.size, (done + batches) * cut.size))
             yield cut._replace(step=cut.step + done, batches=batches), own
             done += batches
+
+    def _job(self, cut: Cut, rows: Rows) -> Job:
+        """A one-shot stream keeps its rows until they are due, so those are read on a guess."""
+        job = self._guesses.pop(cut, None)
+        if job is None or not np.array_equal(job.task.index, rows.positions):
+            job = self._queue.submit(self._task(cut, rows))
+        if self._request.one_shot and self._request.batch_size:
+            wanted = min(4 * self._queue.rows_at_once, self._rows_ahead) // cut.size + 2
+            if 2 * len(self._guesses) < wanted and (
+                coming := self._reading.given.coming(wanted * cut.size)
+            ):
+                for step in range(len(self._guesses), coming.size // cut.size):
+                    later = cut._replace(step=cut.step + 1 + step)
+                    own = coming.take(slice(step * cut.size, (step + 1) * cut.size))
+                    self._guesses[later] = self._queue.submit(self._task(later, own))
+        return job
 
     def _task(self, cut: Cut, rows: Rows) -> Task:
         request, (worker, workers) = self._request, self._request.recipe.shard

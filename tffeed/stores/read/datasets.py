@@ -4,8 +4,8 @@ import copy
 from collections.abc import Mapping
 from typing import Any
 
-from tffeed.convert.leaves import is_indexable
-from tffeed.core.keys import KeyPath, flatten_roles, rebuild
+from tffeed.convert.leaves import is_a, is_indexable
+from tffeed.core.keys import ROLES, KeyPath, flatten_roles, rebuild
 from tffeed.core.options import Options
 from tffeed.encode.codecs import labels_of
 from tffeed.encode.schema import Schema
@@ -19,11 +19,21 @@ def without_datasets(
     options = copy.copy(options)
     if huggingface.is_huggingface(options.x):
         options.x = huggingface.unpacked(options.x, _take_classes(options, inherited))
+    if _is_tensors(options.x) and options.y is None:  # Its rows are cut faster by the batch.
+        given = dict(zip(("x", "y", "sample_weight"), options.x.tensors, strict=False))
+        vars(options).update(given)
     leaves = flatten_roles(options.x, options.y)
     if datasets := {path: leaf for path, leaf in leaves.items() if is_indexable(leaf)}:
         leaves |= {path: range(len(dataset)) for path, dataset in datasets.items()}
         options.x, options.y = rebuild(leaves, "x"), rebuild(leaves, "y")
     return options, datasets
+
+
+def _is_tensors(leaf: Any) -> bool:
+    plain = (
+        is_a(leaf, "torch.utils.data", "TensorDataset") and type(leaf).__name__ == "TensorDataset"
+    )
+    return plain and len(leaf.tensors) <= len(ROLES)
 
 
 def _take_classes(options: Options, inherited: Schema | None) -> dict[str, list[str]]:
