@@ -37,9 +37,10 @@ test-compat: .venvs/tf215/ready .venvs/jax/ready
 	KERAS_BACKEND=jax .venvs/jax/bin/python $(PYTEST) tests/test_keras.py
 	$(PYTHON) tests/check_install.py
 
-bench: .venv/has-test
+bench: .venv/has-test .venv/has-peers
 	.venv/bin/python -m benchmarks main
 	.venv/bin/python -m benchmarks.budgets
+	.venv/bin/python -m benchmarks.reading
 
 bench-wide: .venv/has-test .venv/has-peers
 	.venv/bin/python -m benchmarks wide

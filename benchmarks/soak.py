@@ -1,18 +1,21 @@
 """Long runs that look for leaks and hangs. It exits with an error if it finds one.
 
-python -m benchmarks.soak [leaks | exits]
+python -m benchmarks.soak [leaks | exits | workers]
 """
 
 import gc
 import itertools
+import os
 import sys
 import time
+from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 
 import dask.array as da
 import numpy as np
 import psutil
 
+from tests.leftovers import leave_reading
 from tests.support import leave_mid_pass, own_threads
 from tffeed import make_feeder
 
@@ -74,7 +77,37 @@ def exits():
         yield not failures
 
 
+def workers():
+    def make():
+        return make_feeder(Y, Y, read=lambda row: np.full(20_000, row, np.float32), workers=2)
+
+    def dropped():
+        next(make().batches("train"))
+
+    def leftovers():
+        shared = os.listdir("/dev/shm") if os.path.isdir("/dev/shm") else []
+        return {*psutil.Process().children(), *shared}
+
+    dropped()  # The trackers that this starts last as long as the process.
+    levels()
+    before, feeder = leftovers(), make()
+    yield stays_flat("workers: an epoch", lambda own=feeder: deque(own.batches("train"), 0), 100)
+    del feeder
+    yield stays_flat("workers: a feeder dropped mid-pass", dropped, 25)
+    print(f"workers: left by dropped feeders: {(left := leftovers() - before) or 'nothing'}")
+    yield not left
+    for how in ("exit", "interrupt", "kill"):
+        with ThreadPoolExecutor(2) as pool:
+            failures = list(
+                filter(None, pool.map(leave_reading, [how] * 20, np.linspace(0, 0.2, 20)))
+            )
+        print(f"workers, {how}: {20 - len(failures)} of 20 clean", *failures[:1], flush=True)
+        yield not failures
+
+
+JOBS = {job.__name__: job for job in (leaks, exits, workers)}
+
 if __name__ == "__main__":
-    jobs = [{"leaks": leaks, "exits": exits}[name] for name in sys.argv[1:] or ("leaks", "exits")]
+    jobs = [JOBS[name] for name in sys.argv[1:] or JOBS]
     verdicts = [verdict for job in jobs for verdict in job()]
     sys.exit(not all(verdicts))

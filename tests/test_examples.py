@@ -2,6 +2,7 @@
 
 import re
 import runpy
+import shutil
 import subprocess
 import sys
 import types
@@ -13,6 +14,7 @@ import tensorflow as tf
 from support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+NEEDS_A_VOICE = pytest.mark.skipif(not shutil.which("espeak-ng"), reason="needs espeak-ng")
 
 
 @pytest.mark.parametrize(
@@ -24,6 +26,8 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
         ("csv_chunks", lambda run: run["error"] < 14 and run["feeder"].epoch == 3),
         ("sqlite_query", lambda run: run["accuracy"] > 0.9),
         ("weather", lambda run: (run["report"]["model"] < run["report"]["no change"]).sum() == 3),
+        ("torch_style", lambda run: run["accuracy"] > 0.93),
+        pytest.param("spoken_words", lambda run: run["accuracy"] > 0.9, marks=NEEDS_A_VOICE),
         ("tagger", lambda run: run["accuracy"] > 0.85),
     ],
 )

@@ -278,7 +278,7 @@ def test_a_one_shot_stream_loses_no_row_between_passes():
     read = Counted()
     feeder = StreamingDataFeeder(iter(range(1000)), read=read, batch_size=10)
     first, served = feeder.batches("eval"), []
-    while not served or not eventually(lambda: max(read.rows) >= len(served), 0.05):
+    while not served or not eventually(lambda: max(read.rows) >= len(served), 0.05):  # noqa: B023
         served += next(first).x[:, 0].tolist()
     assert served + feeder.to_numpy().x[:, 0].tolist() == list(range(1000))
 

@@ -25,7 +25,9 @@ def cached(recipe: Recipe, path: str | os.PathLike[str] | None, overwrite: bool)
         )
     with recipe.store.all_or_nothing():
         rows = scan(recipe, list(recipe.fields), "Caching")
-        store = cache.create(path, overwrite, schema, rows, spacing)
+        store = cache.create(
+            path, overwrite, schema, rows, lambda: "holes" if recipe.errors else spacing
+        )
     store.errors = recipe.errors
     return Recipe(
         store, Options.parse(handed_down(recipe, Options) | {"x": store}), shard=recipe.shard

@@ -14,7 +14,7 @@ import numpy as np
 from tffeed.core.keys import Array
 
 _FOLDER = "/dev/shm"  # Where Linux keeps it. Elsewhere it is ordinary memory.
-_MOST_OF_FREE = 0.5  # Others need it too.
+_MOST_OF_FREE = 0.2  # Others need it too.
 _ALIGNMENT = 64
 _HEADER = 64  # It holds the row being read.
 _SMALLEST_ARRAY = 1 << 10  # Smaller ones are pickled faster than they are placed.
@@ -42,10 +42,12 @@ class Arena:
         self._wanted = 0
 
     @classmethod
-    def create(cls, size: int) -> "Arena":
-        """An empty one if there is no room."""
+    def create(cls, size: int, least: int) -> "Arena":
+        """A smaller one if room is short, and an empty one if not even `least` is to be had."""
         try:
-            if os.path.isdir(_FOLDER) and shutil.disk_usage(_FOLDER).free * _MOST_OF_FREE < size:
+            if os.path.isdir(_FOLDER):
+                size = min(size, int(shutil.disk_usage(_FOLDER).free * _MOST_OF_FREE))
+            if size < least:
                 return cls(None)
             segment = _Segment(create=True, size=size)
         except OSError:

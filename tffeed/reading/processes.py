@@ -19,6 +19,7 @@ from tffeed.reading.program import Outcome, Program, Task
 from tffeed.reading.sites import Here, Site, Wanted, died, finishes, with_code
 
 _SMALLEST_ARENA = 256 << 10
+_BESIDE_ARRAYS = 32 << 10
 _ABANDONED_SECONDS = 3  # A task that nobody wants may run this long before its process is ended.
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
@@ -64,7 +65,9 @@ class Processes(Site):
         with self._lock:
             if worker := self._least_busy():
                 arena = self._arena(worker, into.nbytes)
-                worker.tasks[arena] = task
+                # Fewer rows if it is small: the pipe gets slower as its messages grow.
+                room = max(arena.size, _SMALLEST_ARENA) - _BESIDE_ARRAYS
+                task = worker.tasks[arena] = task[: max(1, room * len(task) // max(1, into.nbytes))]
         if not worker:
             return Here().run(program, task, into, wanted)
         try:
@@ -117,10 +120,12 @@ class Processes(Site):
         return min(self._workers, key=lambda worker: len(worker.tasks), default=None)
 
     def _arena(self, worker: _Worker, nbytes: int) -> Arena:
-        self._arena_bytes = max(self._arena_bytes, nbytes + _SMALLEST_ARENA // 2)
+        self._arena_bytes = max(self._arena_bytes, nbytes + _BESIDE_ARRAYS)
         arena = worker.free.pop() if worker.free else Arena(None)
         if arena.size < self._arena_bytes:
-            larger = Arena.create(self._arena_bytes * 5 // 4)
+            larger = Arena.create(
+                self._arena_bytes * 5 // 4, max(_SMALLEST_ARENA, arena.size * 5 // 4)
+            )
             if larger.name:
                 arena.remove()
                 arena = larger

@@ -39,9 +39,8 @@ def _supply(request: Request) -> Supply:
 def blocks(request: Request) -> Generator[Block, None, None]:
     """A pass for a consumer that can wait."""
     with closing(run(request, lambda block: block)) as made:
-        yield from (
-            block for block in made if block and len(block.positions)
-        )  # All may be skipped.
+        # All of a block's rows may have been skipped.
+        yield from (block for block in made if block and len(block.positions))
 
 
 def _jobs(

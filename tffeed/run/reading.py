@@ -150,15 +150,19 @@ class ReadSupply:
         if job is None or not np.array_equal(job.task.index, rows.positions):
             job = self._queue.submit(self._task(cut, rows))
         if self._request.one_shot and self._request.batch_size:
-            wanted = min(4 * self._queue.rows_at_once, self._rows_ahead) // cut.size + 2
-            if 2 * len(self._guesses) < wanted and (
-                coming := self._reading.given.coming(wanted * cut.size)
-            ):
-                for step in range(len(self._guesses), coming.size // cut.size):
-                    later = cut._replace(step=cut.step + 1 + step)
-                    own = coming.take(slice(step * cut.size, (step + 1) * cut.size))
-                    self._guesses[later] = self._queue.submit(self._task(later, own))
+            self._guess(cut)
         return job
+
+    def _guess(self, cut: Cut) -> None:
+        wanted = min(4 * self._queue.rows_at_once, self._rows_ahead) // cut.size + 2
+        if 2 * len(self._guesses) >= wanted:
+            return
+        if not (coming := self._reading.given.coming(wanted * cut.size)):
+            return
+        for step in range(len(self._guesses), coming.size // cut.size):
+            later = cut._replace(step=cut.step + 1 + step)
+            rows = coming.take(slice(step * cut.size, (step + 1) * cut.size))
+            self._guesses[later] = self._queue.submit(self._task(later, rows))
 
     def _task(self, cut: Cut, rows: Rows) -> Task:
         request, (worker, workers) = self._request, self._request.recipe.shard

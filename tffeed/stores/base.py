@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from tffeed.core.column import Column, Positions
 from tffeed.core.keys import Address, Array, KeyPath, Spacing
 from tffeed.core.options import Options
+from tffeed.core.rows import Rows
 from tffeed.encode.codecs import Codec
 from tffeed.encode.schema import Schema
 
@@ -92,6 +93,10 @@ class Store(ABC):
     def address_of(self, name: Any, option: str) -> Address:
         """The column of x that has this name, fed or not."""
         raise NotImplementedError
+
+    def coming(self, most: int) -> Rows | None:
+        """The next rows of a one-shot stream, as far as they have arrived. They stay in it."""
+        return None
 
     def all_or_nothing(self) -> AbstractContextManager[None]:
         """Surrounds a call that takes every row."""

@@ -12,7 +12,7 @@ import tempfile
 import uuid
 import warnings
 import weakref
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -42,9 +42,12 @@ def create(
     overwrite: bool,
     schema: Schema,
     blocks: Iterable[Rows],
-    spacing: Spacing,
+    spacing: Callable[[], Spacing],
 ) -> EncodedStore:
-    """Write a cache and open it. Without a path, its files go when the table does."""
+    """Write a cache and open it. Without a path, its files go when the table does.
+
+    `spacing` is asked once the rows are written.
+    """
     folder = Path(tempfile.mkdtemp(prefix="tffeed-") if path is None else path).absolute()
     is_new = path is None or not folder.exists()
     _check_destination(folder, overwrite=True)  # Not even a lock goes into another's folder.
@@ -95,14 +98,16 @@ def _check_destination(folder: Path, overwrite: bool) -> None:
         )
 
 
-def _write(folder: Path, schema: Schema, blocks: Iterable[Rows], spacing: Spacing) -> None:
+def _write(
+    folder: Path, schema: Schema, blocks: Iterable[Rows], spacing: Callable[[], Spacing]
+) -> None:
     data = folder / f"data-{uuid.uuid4().hex}"
     data.mkdir(parents=True)
     stale = [old for old in folder.iterdir() if _DATA_FOLDER.fullmatch(old.name) and old != data]
     try:
         n_rows, stored = _write_rows(data, schema, blocks)
         manifest = {"format": FORMAT, "version": VERSION, "data": data.name, "rows": n_rows}
-        manifest |= {"stored": stored, "spacing": spacing, "encoding": schema.to_json()}
+        manifest |= {"stored": stored, "spacing": spacing(), "encoding": schema.to_json()}
         with (data / MANIFEST).open("w", encoding="utf-8") as file:
             json.dump(manifest, file, indent=1)
             _sync(file)

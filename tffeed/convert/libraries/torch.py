@@ -15,6 +15,13 @@ class Tensor(Adapter):
             leaf = leaf.float()  # It holds every bfloat16 and float8 exactly.
         return leaf.detach().to_dense()
 
+    def cell(self, value: Any) -> Any:
+        try:
+            array = value.numpy()  # This runs for every row of a data set.
+        except (RuntimeError, TypeError):
+            array = self.plain(value)
+        return array if array.ndim else array[()]
+
     def plain(self, leaf: Any) -> Any:
         return self.by_rows(leaf).numpy(force=True)
 

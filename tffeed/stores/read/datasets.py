@@ -4,12 +4,14 @@ import copy
 from collections.abc import Mapping
 from typing import Any
 
-from tffeed.convert.leaves import is_a, is_indexable
+from tffeed.convert.leaves import is_indexable
 from tffeed.core.keys import ROLES, KeyPath, flatten_roles, rebuild
 from tffeed.core.options import Options
 from tffeed.encode.codecs import labels_of
 from tffeed.encode.schema import Schema
 from tffeed.stores.read import huggingface
+
+_TENSORS = "torch.utils.data.dataset", "TensorDataset"
 
 
 def without_datasets(
@@ -30,9 +32,8 @@ def without_datasets(
 
 
 def _is_tensors(leaf: Any) -> bool:
-    plain = (
-        is_a(leaf, "torch.utils.data", "TensorDataset") and type(leaf).__name__ == "TensorDataset"
-    )
+    """A subclass may have a `__getitem__` of its own."""
+    plain = (type(leaf).__module__, type(leaf).__name__) == _TENSORS
     return plain and len(leaf.tensors) <= len(ROLES)
 
 

@@ -8,6 +8,7 @@ from tffeed.convert.leaves import Layout
 from tffeed.core.column import Column
 from tffeed.core.keys import Address, flatten_roles
 from tffeed.core.options import Options, StreamOptions
+from tffeed.core.rows import Rows
 from tffeed.stores.base import Access
 from tffeed.stores.raw import RawStore
 from tffeed.stores.stream.loaders import gives_batches, may_give_batches
@@ -79,6 +80,13 @@ class StreamStore(RawStore):
     def open(self, pacing: Pacing) -> Place:
         place = OnlyPlace if self.access == Access.ONCE else Place
         return place(self._tap, self.encoder, self.n_rows, pacing)
+
+    def coming(self, most: int) -> Rows | None:
+        with self._tap.lock:
+            if not ((cursor := self._tap.cursor) and cursor.available):
+                return None
+            cursor.restore(rows := cursor.pop(min(most, cursor.available)))
+            return rows
 
     def all_or_nothing(self) -> AbstractContextManager[None]:
         return self._tap.all_or_nothing()
