@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Concatenate, NoReturn, ParamSpe
 from tffeed.core.arguments import RandomState, whole
 from tffeed.core.keys import Array, rebuild
 from tffeed.core.options import LastBatch, Mode, Options, StreamOptions, by_name
-from tffeed.derive import caching, construct, parts, windows
+from tffeed.derive import caching, construct, latest, parts, windows
 from tffeed.encode.codecs import Classes, Label, labels_of
 from tffeed.encode.outputs import Slot
 from tffeed.look.index import index, label_index
@@ -238,7 +238,8 @@ class Feeder:
             fractions: The size of each part. They add up to 1.
             stratify: True, a key of y, or an array: each part gets its share of every class.
             groups: An array or a column, fed or not. A group stays in one part.
-            ordered: Cut in time instead of at random; with groups, cut each group.
+            ordered: Cut in time instead of at random; with groups, cut each group. Windows with a
+                `time` are all cut at one moment.
             random_state: By default, the feeder's.
         """
         splitter = parts.splitter(self._recipe, stratify, groups, ordered, random_state)
@@ -258,7 +259,15 @@ class Feeder:
         return ((self._from(train), self._from(val)) for train, val in folds)
 
     def windows(
-        self, length: int, *, horizon: int | Sequence[int] = 1, stride: int = 1, groups: Any = None
+        self,
+        length: int,
+        *,
+        horizon: int | Sequence[int] = 1,
+        stride: int = 1,
+        groups: Any = None,
+        time: Any = None,
+        freq: Any = None,
+        future: Any = None,
     ) -> Self:
         """Sliding windows: `x[i : i + length]` with `y[i + length + horizon - 1]`.
 
@@ -266,8 +275,21 @@ class Feeder:
             horizon: How far ahead the label lies. A sequence of horizons adds an axis to y.
             stride: The rows from one window's start to the next.
             groups: An array or a column. Windows run over each group's rows, never across groups.
+            time: An array or a column. Each group is taken in time order, and no window or
+                horizon crosses a gap.
+            freq: The step between times, as a pandas offset. By default it is found from them.
+            future: Fed columns that are known ahead. x becomes {"past": ..., "future": ...}.
         """
-        return self._from(windows.windows(self._recipe, length, horizon, stride, groups))
+        how = horizon, stride, groups, time, freq, future
+        return self._from(windows.windows(self._recipe, length, *how))
+
+    def latest(self, future: Any = None) -> "DataFeeder":
+        """For a forecast: one unlabelled window for each group, ending at the group's last row.
+
+        Args:
+            future: A frame of the group, time and future columns for the coming steps.
+        """
+        return DataFeeder._from(latest.latest(self._recipe, future))
 
     def cache(
         self, path: str | os.PathLike[str] | None = None, *, overwrite: bool = False

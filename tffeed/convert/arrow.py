@@ -57,7 +57,7 @@ def from_arrow(array: Any) -> Column:
         return from_cells(array.to_pylist())
     # Straight from the buffer: to_numpy would copy, and turn ints with gaps into floats.
     values = np.frombuffer(array.buffers()[1] or b"", dtype, array.offset + len(array))
-    return Column(values[array.offset :], missing)
+    return Column(values[array.offset :], missing, zone=getattr(array.type, "tz", None))
 
 
 def _joinable(array: Any) -> Any:

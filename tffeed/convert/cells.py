@@ -148,7 +148,16 @@ def _times(cells: Sequence[Any], kind: str) -> Column:
         present = [pd.Timedelta(cell.isoformat()) for cell in present]
     if kind == "duration":
         return _with_gaps(pd.to_timedelta(present).to_numpy(), absent)
-    return _with_gaps(pd.to_datetime(present, utc=True).tz_localize(None).to_numpy(), absent)
+    column = _with_gaps(pd.to_datetime(present, utc=True).tz_localize(None).to_numpy(), absent)
+    column.zone = zone_name(getattr(present[0], "tzinfo", None))
+    return column
+
+
+def zone_name(zone: datetime.tzinfo | None) -> str | None:
+    try:
+        return None if zone is None else str(pa.timestamp("s", zone).tz)
+    except (TypeError, ValueError, NotImplementedError):  # A class of the user's own has none.
+        return None
 
 
 def _lists(cells: Sequence[Any], types: set[type]) -> Column:

@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from tffeed.convert.arrow import from_arrow
+from tffeed.convert.cells import zone_name
 from tffeed.convert.numpy import from_array
 from tffeed.core.column import Column, decoded
 from tffeed.core.deferred import Deferred
@@ -36,7 +37,7 @@ def from_pandas(leaf: Any) -> Column:
     if isinstance(dtype, pd.PeriodDtype):
         return from_pandas(array.to_timestamp())
     if isinstance(dtype, pd.DatetimeTZDtype):
-        return Column(np.asarray(array.tz_convert(None)))
+        return Column(np.asarray(array.tz_convert(None)), zone=zone_name(dtype.tz))
     if isinstance(dtype, pd.IntervalDtype) or not hasattr(array, "__arrow_array__"):
         return from_array(leaf)
     try:

@@ -49,6 +49,7 @@ class Column:
         offsets: If set, row i is `values[offsets[i]:offsets[i + 1]]`.
         categories: The declared values of a categorical.
         strings: The words as `bytes` objects, if those are kept.
+        zone: The time zone of dates. `values` holds them in UTC.
     """
 
     values: Any
@@ -57,6 +58,7 @@ class Column:
     offsets: Array | None = None
     categories: list[Any] | None = None
     strings: Array | None = None
+    zone: str | None = None
 
     def __len__(self) -> int:
         return int(self.values.shape[0]) if self.offsets is None else len(self.offsets) - 1
@@ -128,7 +130,9 @@ class Column:
         return self._with(self.values.reshape(shape), missing, offsets)
 
     def _with(self, values: Any, missing: Array | None, offsets: Array | None) -> "Column":
-        return Column(values, missing, self.words, offsets, self.categories, self.strings)
+        return Column(
+            values, missing, self.words, offsets, self.categories, self.strings, self.zone
+        )
 
     def rectangular(self) -> "Column":
         """Without offsets if all rows are equally long, else unchanged."""

@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 
 from tffeed.convert.leaves import is_dask, is_sparse, n_rows, to_column
+from tffeed.core.column import Column
 from tffeed.core.errors import DataError
 from tffeed.core.keys import Array, describe, rebuild
 from tffeed.core.tallies import factorize
 from tffeed.encode.binding import split_weights
+from tffeed.order.segments import Items, as_positions
 from tffeed.run.recipe import Recipe
 
 
@@ -58,7 +60,7 @@ def _laid_out(recipe: Recipe, weights: Any, name: str) -> Any:
     places(recipe, given, length, name)
     if length != len(view):
         return weights
-    rows = np.asarray(view.rows(range(length), "weight"))
+    rows = np.asarray(view.rows(range(length), "labels"))
     if rows.ndim > 1:
         raise DataError(
             f"With several horizons, a window takes its weights from several rows. Give {name} "
@@ -78,21 +80,32 @@ def _laid_out(recipe: Recipe, weights: Any, name: str) -> Any:
 
 
 def codes(recipe: Recipe, values: Any, option: str) -> Array:
-    """A code from 0 for each item, from a column's name or from one value per item."""
+    """A code from 0 for each item."""
+    return factorize(one_per_item(recipe, values, option))
+
+
+def one_per_item(recipe: Recipe, values: Any, option: str) -> Column:
+    """From a column's name, or from an array."""
     view = recipe.view
+    rows = view.starts if view.window is None else view.first_rows()
     if isinstance(values, str | int):
-        column = recipe.store.column(values, option).take(view.first_rows())
+        column = recipe.store.column(values, option).take(as_positions(rows))
     else:
         column = to_column(in_memory(values))
         column = column.take(places(recipe, values, len(column), option))
-    column = column.rectangular()
-    if column.values.shape not in ((len(view),), (len(view), 1)) or column.kind == "mixed":
+    return checked_values(column, rows, option)
+
+
+def checked_values(column: Column, rows: Items, option: str) -> Column:
+    """With one value, and no gap, for each of these rows."""
+    column, n = column.rectangular(), len(rows)
+    if column.values.shape not in ((n,), (n, 1)) or column.kind == "mixed":
         raise DataError(
-            f"{option} needs one number, text or time for each of the {len(view)} rows, but has "
+            f"{option} needs one number, text or time for each of the {n} rows, but has "
             f"{'mixed values' if column.kind == 'mixed' else column.values.shape}."
         )
-    column = column.reshaped((len(view),))
+    column = column.reshaped((n,))
     if (gaps := column.gaps()).any():
-        row = view.first_rows()[gaps.argmax()]
+        row = rows[gaps.argmax()]
         raise DataError(f"{option} has a missing value in row {row}. Fill it, or drop the row.")
-    return factorize(column)
+    return column

@@ -7,7 +7,7 @@ from typing import Any
 from tffeed.core.keys import rebuild
 from tffeed.core.options import Options, StreamOptions
 from tffeed.derive.beside import weights_of_all_rows
-from tffeed.derive.windows import windows
+from tffeed.derive.windows import cut
 from tffeed.encode.binding import IfPresent, split_weights
 from tffeed.encode.schema import Schema
 from tffeed.run.recipe import Recipe
@@ -43,12 +43,13 @@ def with_data(recipe: Recipe, family: Family, x: Any, y: Any, sample_weight: Any
     child = replace(create(family, given, recipe.store.schema), shard=recipe.shard)
     if recipe.windowing is None:
         return child
-    if not isinstance(recipe.windowing[-1], str | int | None):
-        raise ValueError(
-            "These windows were grouped by an array that belongs to the old data. Call with_data "
-            "on the feeder that they were cut from, and then windows()."
-        )
-    return windows(child, *recipe.windowing)
+    for done, values in (("grouped", recipe.windowing.groups), ("timed", recipe.windowing.time)):
+        if not isinstance(values, str | int | None):
+            raise ValueError(
+                f"These windows were {done} by an array that belongs to the old data. Call "
+                "with_data on the feeder that they were cut from, and then windows()."
+            )
+    return cut(child, recipe.windowing)
 
 
 def handed_down(recipe: Recipe, heir: type[Options]) -> dict[str, Any]:

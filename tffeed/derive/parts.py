@@ -14,8 +14,8 @@ from tffeed.core.tallies import factorize
 from tffeed.derive.beside import codes, in_memory, places
 from tffeed.derive.stream_parts import HashSplitter
 from tffeed.order.segments import as_array
-from tffeed.order.splits import deal, overlapping
-from tffeed.order.views import is_ascending
+from tffeed.order.splits import at_moments, deal, overlapping, unfinished
+from tffeed.order.views import View, is_ascending
 from tffeed.run.recipe import Recipe
 from tffeed.run.training import class_of_each_item
 from tffeed.stores.base import Access
@@ -49,6 +49,7 @@ class Splitter:
     def __init__(
         self, recipe: Recipe, stratify: Any, groups: Any, ordered: bool, random_state: RandomState
     ) -> None:
+        recipe.require_items()
         view = self._view = recipe.view
         self._recipe = recipe
         stratify = bool(stratify) if isinstance(stratify, np.bool_ | None) else stratify
@@ -75,10 +76,10 @@ class Splitter:
             )
         self._seed = recipe.options.seed if random_state is None else draw_seed(random_state)
         self._ordered = ordered
+        self._by_clock = bool(ordered and view.window and view.window.times)
         self._groups = None if groups is None else codes(recipe, groups, "groups")
-        if view.window and groups is None and len(view.window.group_starts) > 1:
-            starts = as_array(view.starts)
-            self._groups = np.searchsorted(view.window.group_starts, starts, side="right") - 1
+        if view.window and groups is None and len(view.window.series.edges) > 2:
+            self._groups = view.window.series.group_at(as_array(view.starts))
         if repeats and groups is None:
             self._groups = factorize(Column(rows))
         self._strata = None
@@ -103,14 +104,19 @@ class Splitter:
 
     def _deal(self, fractions: Sequence[float]) -> Array:
         seed = None if self._ordered else self._seed
-        parts = deal(len(self._view), fractions, seed, self._strata, self._groups)
+        if self._by_clock:
+            parts = at_moments(self._view, fractions)
+        else:
+            parts = deal(len(self._view), fractions, seed, self._strata, self._groups)
         self._require_rows(np.bincount(parts, minlength=len(fractions)))
         return parts
 
     def _recipes(self, parts: list[Array]) -> list[Recipe]:
         view = self._view
         for at in range(len(parts) - 1) if view.window else ():
-            touching = overlapping(view, parts[at], np.concatenate(parts[at + 1 :]))
+            touching = (unfinished if self._by_clock else overlapping)(
+                view, parts[at], np.concatenate(parts[at + 1 :])
+            )
             if touching.any() and not self._ordered:
                 raise ValueError(
                     "Some windows span two of these groups, so the parts would share rows. "
@@ -122,7 +128,13 @@ class Splitter:
             view = replace(view, spacing=view.spacing or "holes between groups")
         elif not self._ordered:
             view = replace(view, spacing="holes")
-        return [replace(self._recipe, part=view.subset(part)) for part in parts]
+        return [replace(self._recipe, part=self._with_own_groups(view.subset(p))) for p in parts]
+
+    def _with_own_groups(self, part: View) -> View:
+        if part.window is None or self._ordered:
+            return part
+        groups = np.unique(part.window.series.group_at(as_array(part.starts)))
+        return replace(part, window=replace(part.window, own_groups=groups))
 
     def _require_rows(self, sizes: Any) -> None:
         if not min(sizes):

@@ -1,23 +1,107 @@
 """Check the arguments of `windows`, and cut a recipe's rows into them."""
 
+import warnings
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from tffeed.core.arguments import whole
-from tffeed.core.keys import describe
-from tffeed.derive.beside import codes
+from tffeed.core.errors import listing
+from tffeed.core.keys import Array, describe
+from tffeed.core.tallies import factorize
+from tffeed.derive.beside import one_per_item
+from tffeed.derive.timeline import by_row, ordered, times_of
+from tffeed.order.clock import inferred_step, step_of
+from tffeed.order.segments import select
+from tffeed.order.series import Series, window_starts
+from tffeed.order.views import View, Window
 from tffeed.run.recipe import Recipe
+from tffeed.run.windowing import Windowing
 from tffeed.stores.base import Access
 
 
-def windows(recipe: Recipe, length: int, horizon: Any, stride: int, groups: Any) -> Recipe:
+def windows(
+    recipe: Recipe,
+    length: int,
+    horizon: Any,
+    stride: int,
+    groups: Any,
+    time: Any,
+    freq: Any,
+    future: Any,
+) -> Recipe:
+    if np.ndim(horizon):
+        horizon = tuple(whole("horizon", each, 0) for each in horizon)
+        whole("The number of horizons", len(horizon), 1)
+    else:
+        horizon = whole("horizon", horizon, 0)
+    if freq is not None and time is None:
+        raise ValueError("freq is the step between times. Pass time with it.")
+    names = () if future is None else [future] if isinstance(future, str | int) else future
+    future = tuple(dict.fromkeys(map(str, names)))
+    if future and not np.max(horizon):
+        raise ValueError("future covers the steps up to the last horizon, which is 0. Raise it.")
+    length, stride = whole("length", length, 1), whole("stride", stride, 1)
+    return cut(recipe, Windowing(length, horizon, stride, groups, time, None, future), freq)
+
+
+def cut(recipe: Recipe, asked: Windowing, freq: Any = None) -> Recipe:
+    _check(recipe, asked)
+    rows = recipe.view.starts
+    items, names = _grouped(recipe, asked.groups)
+    series = replace(items, rows=select(rows, items.rows))
+    runs, times = series.edges, None
+    if asked.time is not None:
+        times = times_of(one_per_item(recipe, asked.time, "time"), rows, "time")
+        times = by_row(times, rows, recipe.store.n_rows or 0)
+        series = ordered(series, times, recipe.store.positions)
+        if freq is not None:
+            asked = replace(asked, step=step_of(freq, times))
+        elif asked.step is None:
+            asked = replace(asked, step=inferred_step(partial(series.pairs, times)))
+        runs = series.runs(times, asked.step)
+    ahead = int(np.max(asked.horizon)) if asked.future else 0
+    horizon = asked.horizon if recipe.labels else None
+    window = Window(asked.length, horizon, series, ahead, times, names)
+    starts = window_starts(runs, window.span, asked.stride)
+    longest = np.maximum.reduceat(np.diff(runs), runs.searchsorted(series.edges[:-1]))
+    # New data may have come for `latest` alone, which needs no row after a window.
+    if len(starts) or not (recipe.store.inherits and longest.max() >= asked.length):
+        _check_lengths(window, longest, asked)
+    if times is None and not isinstance(items.rows, range):  # They keep the given order.
+        starts = starts[np.argsort(items.rows[starts])]
+    return replace(recipe, part=View(starts, window), windowing=asked)
+
+
+def warn_of_short_groups(window: Window, short: Array, rows: int, depth: int) -> None:
+    """`depth` counts the calls from the public method to this one."""
+    if len(short):
+        warnings.warn(
+            f"{len(short):,} of the groups give no window, as they lack {rows} rows in a row: "
+            f"{listing([window.name_of(group) for group in short[:6]], 5)}. Lower length or "
+            "horizon, or drop them.",
+            stacklevel=depth + 2,
+        )
+
+
+def _grouped(recipe: Recipe, groups: Any) -> tuple[Series, Array | None]:
+    """The recipe's items by group, and each group's value."""
+    n = len(recipe.view)
+    if groups is None:
+        return Series(range(n), np.array([0, n])), None
+    column = one_per_item(recipe, groups, "groups")
+    items = Series.of(factorize(column))
+    return items, column.take(items.rows_at(items.edges[:-1])).array()
+
+
+def _check(recipe: Recipe, asked: Windowing) -> None:
     recipe.store.require(Access.BY_CHUNK, "windows")
     view = recipe.view
     if view.window or view.spacing == "overlapping":
         raise ValueError("This feeder holds windows already. Call windows() on its parent.")
-    if view.spacing == "holes" or (view.spacing and groups is None):
+    if view.spacing == "holes" or (view.spacing and asked.groups is None):
         at_random = view.spacing == "holes"
         fix = "Split with ordered=True or by groups." if at_random else "Pass its groups."
         raise ValueError(
@@ -28,15 +112,15 @@ def windows(recipe: Recipe, length: int, horizon: Any, stride: int, groups: Any)
             raise ValueError(
                 f"windows needs rows of one shape, but those of {describe(path)} vary."
             )
-    if np.ndim(horizon):
-        horizon = tuple(whole("horizon", each, 0) for each in horizon)
-        whole("The number of horizons", len(horizon), 1)
-    else:
-        horizon = whole("horizon", horizon, 0)
-    part = view.windows(
-        whole("length", length, 1),
-        horizon if recipe.labels else None,
-        whole("stride", stride, 1),
-        None if groups is None else codes(recipe, groups, "groups"),
-    )
-    return replace(recipe, part=part, windowing=(length, horizon, stride, groups))
+
+
+def _check_lengths(window: Window, longest: Array, asked: Windowing) -> None:
+    """`longest` is each group's longest run."""
+    if longest.max() < window.span:
+        gaps = f" without a gap, in steps of {asked.step}" if asked.step else ""
+        fix = " If that is not the step, pass freq, or round the times to it." if gaps else ""
+        raise ValueError(
+            f"A window spans {window.span} rows, but the longest series has {longest.max()}{gaps}. "
+            f"Lower length or horizon.{fix}"
+        )
+    warn_of_short_groups(window, np.flatnonzero(longest < window.span), window.span, depth=4)

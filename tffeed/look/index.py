@@ -25,7 +25,7 @@ def label_index(recipe: Recipe) -> Array:
         )
     if recipe.window is None:
         return index(recipe)
-    return _as_given(recipe, as_array(recipe.view.rows(_served(recipe), "y")))
+    return _as_given(recipe, as_array(recipe.view.rows(_served(recipe), "labels")))
 
 
 def _served(recipe: Recipe) -> Items:

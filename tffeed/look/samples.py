@@ -34,7 +34,8 @@ def plot_samples(request: Request, n: int, predictions: Any) -> "Figure":
         places = _places(recipe, [sample.row for sample in samples], everything)
         decoded = {path: np.asarray(values)[places] for path, values in everything.items()}
     flat = all(len(field.shape) < 3 for path, field in fields.items() if path[0] == "x")
-    series = flat and (bool(recipe.window) or any(field.ragged for field in fields.values()))
+    windows = bool(recipe.window) or recipe.store.spacing == "overlapping"
+    series = flat and (windows or any(field.ragged for field in fields.values()))
     return plot(samples, fields, labels, decoded, series)
 
 

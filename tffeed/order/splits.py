@@ -81,6 +81,25 @@ def _interleave(order: Array, sizes: Array, strata: Array) -> Array:
     return order[np.argsort(progress, kind="stable")]
 
 
+def at_moments(view: View, fractions: Sequence[float]) -> Array:
+    """The part of each window, by when it begins. The cuts are the same for all groups."""
+    begins, bounds = _times(view, 0), np.cumsum(fractions)[:-1] / sum(fractions)
+    ranks = np.rint(bounds * len(view)).astype(np.int64).clip(max=len(view) - 1)
+    return np.searchsorted(np.partition(begins, ranks)[ranks], begins, side="right")
+
+
+def unfinished(view: View, items: Array, later: Array) -> Array:
+    """Which of these windows are not over before the first of the `later` ones begins."""
+    assert view.window is not None
+    ends = _times(view.subset(items), view.window.span - 1)
+    return np.asarray(ends >= _times(view.subset(later), 0).min())
+
+
+def _times(view: View, step: int) -> Array:
+    assert view.window is not None and view.window.times is not None
+    return view.window.times.values[view.window.series.rows_at(as_array(view.starts) + step)]
+
+
 def overlapping(view: View, items: Array, others: Array) -> Array:
     """Which of a windowed view's `items` share a row with any of `others`."""
     assert view.window is not None

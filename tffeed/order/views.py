@@ -1,41 +1,53 @@
 """Subsets and windows: which rows of a table make up each of a feeder's items."""
 
 from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 import numpy as np
 
 from tffeed.core.keys import Array, Spacing
+from tffeed.order.clock import Times
 from tffeed.order.segments import Items, as_array, select
+from tffeed.order.series import Series
+
+Steps = Literal["past", "future", "labels"]
 
 
 @dataclass(frozen=True, eq=False)
 class Window:
     length: int
     horizon: int | tuple[int, ...] | None  # None without labels.
-    sequence: Items  # The table's rows, group after group. Windows are stretches of it.
-    group_starts: Array
+    series: Series  # Windows are stretches of its rows.
+    ahead: int = 0  # The steps after a window whose future columns it shows.
+    times: Times | None = None  # Of the table's rows.
+    names: Array | None = None  # Each group's value.
+    own_groups: Array | None = None  # Those that a split gave this part, if not all.
 
     @property
     def span(self) -> int:
-        """The rows from a window's first input to its last label."""
-        return self.length + (0 if self.horizon is None else int(np.max(self.horizon)))
+        """The rows from a window's first input to the last that it uses."""
+        return self.length + max(self.ahead, int(np.max(self.horizon or 0)))
 
-    def axes(self, role: str | int) -> tuple[int, ...]:
+    def axes(self, steps: Steps) -> tuple[int, ...]:
         """The axes that a window puts before each row's own."""
-        return self._offsets(role).shape
+        return self._offsets(steps).shape
 
-    def rows(self, starts: Array, role: str | int) -> Array:
-        return select(self.sequence, np.add.outer(starts, self._offsets(role)))
+    def rows(self, starts: Array, steps: Steps) -> Array:
+        return self.series.rows_at(np.add.outer(starts, self._offsets(steps)))
 
-    def _offsets(self, role: str | int) -> Array:
-        if role == "x":
-            return np.arange(self.length)
-        return np.asarray(np.add(self.horizon or 0, self.length - 1))
+    def name_of(self, group: int) -> Any:
+        [name] = [None] if self.names is None else self.names[group : group + 1].tolist()
+        return name.decode(errors="replace") if isinstance(name, bytes) else name
+
+    def _offsets(self, steps: Steps) -> Array:
+        if steps == "labels":
+            return np.asarray(np.add(self.horizon or 0, self.length - 1))
+        return np.arange(self.length) if steps == "past" else self.length + np.arange(self.ahead)
 
 
 @dataclass(frozen=True, eq=False)
 class View:
-    """Item i is the row `starts[i]`, or the window that begins there in `window.sequence`."""
+    """Item i is the row `starts[i]`, or the window that begins there in `window.series`."""
 
     starts: Items
     window: Window | None = None
@@ -53,12 +65,12 @@ class View:
 
     def first_rows(self, items: Items | None = None) -> Array:
         starts = as_array(self.starts if items is None else select(self.starts, items))
-        return starts if self.window is None else select(self.window.sequence, starts)
+        return starts if self.window is None else self.window.series.rows_at(starts)
 
-    def rows(self, items: Items, role: str | int) -> Items:
-        """The rows that give the items their x, y or weight, with a window's axes."""
+    def rows(self, items: Items, steps: Steps) -> Items:
+        """The rows that give the items those steps, with a window's axes."""
         starts = select(self.starts, items)
-        return starts if self.window is None else self.window.rows(as_array(starts), role)
+        return starts if self.window is None else self.window.rows(as_array(starts), steps)
 
     def rows_spanned(self, items: Items) -> Array:
         """Every row that the items touch, sorted, each once."""
@@ -67,7 +79,7 @@ class View:
             return rows
         fresh = np.minimum(np.diff(rows, append=rows[-1] + self.window.span), self.window.span)
         covered = np.repeat(rows - (np.cumsum(fresh) - fresh), fresh) + np.arange(fresh.sum())
-        return _distinct(select(self.window.sequence, covered))
+        return _distinct(self.window.series.rows_at(covered))
 
     def by_chunk(self, edges: Array) -> tuple[Array, Items]:
         """The items sorted by the chunk that they start in, after the edges between them."""
@@ -78,27 +90,6 @@ class View:
             return np.searchsorted(rows, edges), range(len(self))
         items = np.argsort(rows, kind="stable")
         return np.searchsorted(rows[items], edges), items
-
-    def windows(
-        self, length: int, horizon: int | tuple[int, ...] | None, stride: int, groups: Array | None
-    ) -> "View":
-        sequence, sizes = self.starts, np.array([len(self)])
-        if groups is not None:
-            sequence = select(sequence, np.argsort(groups, kind="stable"))
-            sizes = np.bincount(groups)
-        window = Window(length, horizon, sequence, np.cumsum(sizes) - sizes)
-        counts = np.maximum((sizes - window.span) // stride + 1, 0)
-        if not counts.any():
-            raise ValueError(
-                f"A window spans {window.span} rows, but the longest series has {sizes.max()}. "
-                "Lower length or horizon."
-            )
-        if groups is None:
-            return View(np.arange(counts[0]) * stride, window)
-        ranks = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
-        starts = np.repeat(window.group_starts, counts) + ranks * stride
-        given_order = np.argsort(np.argsort(groups, kind="stable")[starts])
-        return View(starts[given_order], window)
 
 
 def is_ascending(values: Array) -> bool:

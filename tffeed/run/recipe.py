@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
@@ -16,6 +15,7 @@ from tffeed.encode.schema import Schema
 from tffeed.order.schedule import Schedule, Shard
 from tffeed.order.segments import Items
 from tffeed.order.views import View, Window
+from tffeed.run.windowing import Source, Windowing, sources_of
 from tffeed.stores.base import Access, Store
 from tffeed.stores.stream.sieve import Sieve
 
@@ -28,7 +28,7 @@ class Recipe:
     options: Options
     part: View | None = None  # None stands for all rows, whose number may not be known yet.
     shard: Shard = field(default_factory=Shard)
-    windowing: tuple[Any, ...] | None = None  # The arguments of `windows`, for `with_data`.
+    windowing: Windowing | None = None
     sieves: tuple[Sieve, ...] = ()  # What stands for `part` on a stream.
 
     def __post_init__(self) -> None:
@@ -38,7 +38,7 @@ class Recipe:
             self.store.require(Access.ANY_ROW, name)
         if self.shard.workers > 1 and (options.shuffle or self.part is not None):
             require_shared(options.seed)
-        if self.window and self.store.reading(list(self.fields)):
+        if self.window and self.store.reading([own.path for own in self.sources.values()]):
             raise ValueError(
                 "windows would read each row many times. Use feeder.cache().windows()."
             )
@@ -66,6 +66,13 @@ class Recipe:
             raise ValueError(
                 f"{name} needs to know the steps in an epoch. Give the stream n_samples and a "
                 "batch_size, or use feeder.cache()."
+            )
+
+    def require_items(self) -> None:
+        if self.window and not self.n_items:
+            raise ValueError(
+                f"A window spans {self.window.span} rows, and no series here is that long. Pass "
+                "more rows, or forecast from these with latest()."
             )
 
     def sharded(self, index: int, count: int) -> "Recipe":
@@ -104,13 +111,18 @@ class Recipe:
         return self.store.n_rows if self.part is None else len(self.part)
 
     @lazy
+    def sources(self) -> Mapping[KeyPath, Source]:
+        """Which of the store's fields each of this recipe's shows."""
+        return sources_of(self.store.fields, self.windowing.future if self.windowing else ())
+
+    @lazy
     def fields(self) -> Mapping[KeyPath, Codec]:
         """The store's fields, with the axes that windows add."""
         if (window := self.window) is None:
             return self.store.fields
         return {
-            path: replace(own, shape=window.axes(path[0]) + own.shape)
-            for path, own in self.store.fields.items()
+            path: replace(own.field, shape=window.axes(own.steps) + own.field.shape)
+            for path, own in self.sources.items()
         }
 
     @property
@@ -120,8 +132,15 @@ class Recipe:
     @property
     def schema(self) -> Schema:
         """With this recipe's `fields`, and the labels also where only the encoding has them."""
-        schema = self.store.schema
-        return replace(schema, fields=tuple(self.fields.get(f.path, f) for f in schema.fields))
+        schema, axes = self.store.schema, np.shape(self.windowing.horizon) if self.windowing else ()
+        absent = [own for own in schema.of_role("y") if own.path not in self.fields]
+        labels = [replace(own, shape=axes + own.shape) for own in absent]
+        return replace(schema, fields=(*self.fields.values(), *labels))
+
+    @property
+    def schema_of_rows(self) -> Schema:
+        """For a store that holds each window as one row."""
+        return replace(self.schema, fields=tuple(f.without_columns() for f in self.schema.fields))
 
     @property
     def positions(self) -> Array:
@@ -151,14 +170,16 @@ class Recipe:
 
     @property
     def buffer_rows(self) -> int:
-        return self.options.buffer_rows(_INDEX_BYTES + sum(map(self.store.row_bytes, self.fields)))
+        return self.options.buffer_rows(
+            _INDEX_BYTES + sum(map(self.store.row_bytes, self.store.fields))
+        )
 
     @lazy
     def buffer_items(self) -> int:
         if (window := self.window) is None:
             return self.buffer_rows
         # A buffer holds the windows' rows, not the windows.
-        rows_each = min(window.span, -(-len(window.sequence) // len(self.view)))
+        rows_each = min(window.span, -(-len(window.series.rows) // len(self.view)))
         return max(1, self.buffer_rows // rows_each)
 
     def schedule(self, last_batch: LastBatch) -> Schedule | None:
@@ -183,6 +204,6 @@ class Recipe:
     def item_bytes(self, paths: Iterable[KeyPath]) -> int:
         window = self.window
         return _INDEX_BYTES + sum(
-            self.store.row_bytes(path) * (math.prod(window.axes(path[0])) if window else 1)
-            for path in paths
+            self.store.row_bytes(own.path) * (math.prod(window.axes(own.steps)) if window else 1)
+            for own in map(self.sources.__getitem__, paths)
         )

@@ -58,6 +58,7 @@ def scan(
     recipe: Recipe, paths: Sequence[KeyPath], title: str, aligned: bool = False
 ) -> Iterator[Rows]:
     """The rows of all workers, in order, a few megabytes at a time."""
+    recipe.require_items()
     request = Scan(replace(recipe, shard=Shard()), only=paths, aligned=aligned)
     with closing(blocks(request)) as made, progress(title, recipe.n_items, "rows") as bar:
         for block in made:

@@ -1,6 +1,6 @@
 """Supply a pass from rows that are picked by position, loading one segment ahead."""
 
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from functools import partial
 from itertools import tee
@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tffeed.core.column import Column, Runs
-from tffeed.core.keys import Array, KeyPath, of_role
+from tffeed.core.keys import Array, KeyPath
 from tffeed.core.machine import cores
 from tffeed.core.rows import Rows, join
 from tffeed.order.samplers.base import plain
@@ -24,14 +24,19 @@ from tffeed.order.segments import (
     as_positions,
     select,
 )
-from tffeed.order.views import View, is_ascending
+from tffeed.order.views import Steps, View, is_ascending
 from tffeed.run.blocks import Part, Span
 from tffeed.run.mixing import check_mixing
 from tffeed.run.request import Request
+from tffeed.run.windowing import Source
 from tffeed.run.workers import Workers, ahead
 from tffeed.stores.base import Access, Fixed, Store
 
 _CHUNKS_PER_READER = 4  # In a segment that is not mixed: enough to keep all readers busy.
+_PAST: Steps = "past"
+
+
+Sources = Mapping[KeyPath, Source]
 
 
 class Held(NamedTuple):
@@ -58,6 +63,7 @@ class TableSupply:
         assert request.schedule is not None
         self._request, self._schedule, sizes = request, request.schedule, request.sizes
         self._store, self._view = request.recipe.store, request.recipe.view
+        self._sources = {path: request.recipe.sources[path] for path in request.paths}
         self._any_row = self._store.access == Access.ANY_ROW
         self._order = self._choose_order()
         # An epoch this small takes less time than starting a thread.
@@ -87,7 +93,7 @@ class TableSupply:
                     end = min(stop, load.stop)
                     stretches.append((load.held, slice(start - load.start, end - load.start)))
                     start = end
-                yield Part(cut, partial(_fetch, stretches, self._request.paths))
+                yield Part(cut, partial(_fetch, stretches, self._sources))
                 step += cut.batches
 
     def _choose_order(self) -> Order:
@@ -123,31 +129,35 @@ class TableSupply:
         if self._any_row:
             return Held(self._store, view, members, picks)
         rows = view.rows_spanned(members)
-        buffer = self._store.load(self._request.paths, rows, self._loader.closed, self._fixed)
+        paths = list(dict.fromkeys(source.path for source in self._sources.values()))
+        buffer = self._store.load(paths, rows, self._loader.closed, self._fixed)
         if view.window or not is_ascending(view.first_rows(members)):
             return Held(buffer, view, members, picks, rows)
         everything = range(len(rows))  # It holds the members in their order, so none is looked up.
         return Held(buffer, View(everything), everything, picks)
 
 
-def _fetch(stretches: list[tuple[Future[Held], slice]], paths: Sequence[KeyPath]) -> Rows:
-    return join([_gather(held.result(), stretch, paths) for held, stretch in stretches])
+def _fetch(stretches: list[tuple[Future[Held], slice]], sources: Sources) -> Rows:
+    return join([_gather(held.result(), stretch, sources) for held, stretch in stretches])
 
 
-def _gather(held: Held, stretch: slice, paths: Sequence[KeyPath]) -> Rows:
+def _gather(held: Held, stretch: slice, sources: Sources) -> Rows:
     store, view, members, picks, loaded = held
     items = select(members, picks[stretch])
-    roles = dict.fromkeys(path[0] for path in paths)
     columns: dict[KeyPath, Column] = {}
-    # In a window, each role has rows of its own.
-    for own in [of_role(paths, str(role)) for role in roles] if view.window else [paths]:
-        rows = view.rows(items, own[0][0])
+    # In a window, the past, the future and the labels have rows of their own.
+    for steps in dict.fromkeys(own.steps for own in sources.values()) if view.window else [_PAST]:
+        wanted = {at: own for at, own in sources.items() if not view.window or own.steps == steps}
+        rows = view.rows(items, steps)
         rows = rows if loaded is None else loaded.searchsorted(as_array(rows))
-        if isinstance(rows, range) or rows.ndim == 1:
-            columns |= store.take(own, as_positions(rows))
-        else:
-            for path, column in store.take(own, Runs.of(rows)).items():
-                columns[path] = column.reshaped(rows.shape + column.values.shape[1:])
+        axes = (len(rows),) if isinstance(rows, range) else rows.shape
+        flat = (
+            as_positions(rows) if isinstance(rows, range) else Runs.of(rows) if axes[1:] else rows
+        )
+        taken = store.take([own.path for own in wanted.values()], flat)
+        for path, own in wanted.items():
+            column = own.picked(taken[own.path])
+            columns[path] = column.reshaped(axes + column.values.shape[1:]) if axes[1:] else column
     first = view.first_rows(items)
     if store.positions is None or loaded is not None:
         return Rows(columns, first.copy())

@@ -51,6 +51,7 @@ class ChunkStore(RawStore):
 
     def whole_column(self, address: Address) -> Column:
         joined = concat(chunks := self._scan(address, Column.compact))
+        joined.zone = chunks[0].zone
         if any(chunk.missing is not None for chunk in chunks):
             joined.missing = np.concatenate([chunk.gaps() for chunk in chunks])
         return joined

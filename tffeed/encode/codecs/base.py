@@ -122,6 +122,18 @@ class Codec(ABC):
         """The raw column of that name, if it is in this field and encoding merged no values."""
         return encoded if not self.columns and name == str(self.keys[0]) else None
 
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The columns or the key that it is made of."""
+        return self.columns or tuple(map(str, self.path[1:][-1:]))
+
+    def narrowed(self, names: Sequence[str]) -> tuple[Self, tuple[int, ...] | None]:
+        """The field that some of its `names` make, and where they are on its last axis."""
+        if not self.columns:
+            return self, None
+        picks = tuple(map(self.columns.index, names))
+        return replace(self, columns=tuple(names), shape=(len(names),)), picks
+
     def without_columns(self) -> Self:
         """For rows that are no longer made of a frame's columns, such as stored windows."""
         return replace(self, columns=None)

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, ClassVar, Self
 
 from tffeed.convert.cells import cell_kind
-from tffeed.core.column import ALL, Column, Positions
+from tffeed.core.column import ALL, TIMES, Column, Positions
 from tffeed.core.keys import KeyPath, describe
 from tffeed.encode import casts
 from tffeed.encode.codecs.base import Codec, Raw
@@ -34,6 +34,7 @@ class Values(Codec):
     # For each column of a frame or an array, or once for all:
     fills: tuple[Any, ...] = (None,)  # What replaces missing values; None refuses them.
     exact: tuple[bool, ...] = (False,)  # Whether whole numbers must survive the cast.
+    zone: str | None = None  # Of dates, which are fed in UTC.
 
     @classmethod
     def learn(cls, leaf: Leaf) -> Self:
@@ -45,7 +46,12 @@ class Values(Codec):
     @classmethod
     def _as_given(cls, leaf: Leaf, as_float: bool = False) -> Self:
         width = len(leaf.sample)
-        return cls(*leaf.form(as_float), fills=(None,) * width, exact=(False,) * width)
+        return cls(
+            *leaf.form(as_float),
+            fills=(None,) * width,
+            exact=(False,) * width,
+            zone=leaf.sample[0].zone,
+        )
 
     def _widened(self, leaf: Leaf, fill: Any) -> Self:
         """As float32, if a column of ints or bools is to hold a fill such as NaN or 0.5."""
@@ -130,7 +136,19 @@ class Values(Codec):
         at = names.index(name)
         if self.fills[at] is not None or (is_float(self.numpy_dtype) and not self.exact[at]):
             return None
+        if self.kind in TIMES and self.dtype == "int64":
+            dtype = "M8[ns]" if self.kind == "time" else "m8[ns]"
+            return Column(encoded.values.view(dtype), zone=self.zone)
         return Column(encoded.values[:, at]) if self.columns else encoded
+
+    def narrowed(self, names: Sequence[str]) -> tuple[Self, tuple[int, ...] | None]:
+        codec, picks = super().narrowed(names)
+        if picks is None:
+            return codec, None
+        fills, exact = (
+            tuple(_each(own, self.names)[at] for at in picks) for own in (self.fills, self.exact)
+        )
+        return replace(codec, fills=fills, exact=exact), picks
 
     def without_columns(self) -> Self:
         return replace(self, columns=None, fills=self.fills[:1], exact=(False,))
