@@ -25,9 +25,11 @@ class Rule(Flag):
     BAKED = auto()  # A cache holds its effect, so it cannot change there.
     ANY_ROW = auto()  # It needs a store that can be read at any row.
     HOOK = auto()  # It runs on finished batches, in the graph.
+    FOR_X = auto()  # The codecs of x learn from it, and it may be a dict by their keys.
+    FOR_Y = auto()  # The same for y.
 
 
-ENCODES, AMENDS, DATA, BAKED, ANY_ROW, HOOK = Rule
+ENCODES, AMENDS, DATA, BAKED, ANY_ROW, HOOK, FOR_X, FOR_Y = Rule
 Check = Callable[[str, Any], Any]
 
 
@@ -112,7 +114,7 @@ class Options:
 
     x: Any = field(metadata={"rules": DATA | BAKED, "check": None})
     y: Any = option(None, DATA | BAKED)
-    n_classes: int | Mapping[Any, int | None] | None = option(None, ENCODES, _n_classes)
+    n_classes: int | Mapping[Any, int | None] | None = option(None, ENCODES | FOR_Y, _n_classes)
     batch_size: int | None = option(32, check=_count)
     _: KW_ONLY
     shuffle: bool = option(True, check=flag)
@@ -124,12 +126,12 @@ class Options:
     target: Any = option(None, ENCODES)
     columns: Sequence[Any] | None = option(None, ENCODES)
     by_column: bool = option(False, ENCODES, flag)
-    dtype: Any = option(None, ENCODES)
-    fill: Any = option(None, ENCODES | AMENDS | BAKED)
-    pad_value: Any = option(None, ENCODES)
-    classes: Sequence[Any] | Mapping[Any, Sequence[Any]] | None = option(None, ENCODES)
+    dtype: Any = option(None, ENCODES | FOR_X | FOR_Y)
+    fill: Any = option(None, ENCODES | AMENDS | BAKED | FOR_X)
+    pad_value: Any = option(None, ENCODES | FOR_X | FOR_Y)
+    classes: Sequence[Any] | Mapping[Any, Sequence[Any]] | None = option(None, ENCODES | FOR_Y)
     one_hot: bool = option(True, ENCODES | AMENDS, flag)
-    ignore_label: Any = option(None, ENCODES)
+    ignore_label: Any = option(None, ENCODES | FOR_Y)
     sample_weight: Any = option(None, DATA | BAKED)
     class_weight: Mapping[Any, Any] | Literal["balanced"] | None = option(None, check=_class_weight)
     encoding: Mapping[str, Any] | None = option(None, DATA | BAKED)

@@ -7,7 +7,7 @@ from typing import Any
 from tffeed.core.column import Column
 from tffeed.core.errors import DataError, listing
 from tffeed.core.keys import Address, KeyPath, of_role
-from tffeed.core.options import AMENDS, ENCODES, Options, is_set
+from tffeed.core.options import AMENDS, ENCODES, FOR_X, FOR_Y, Options, is_set
 from tffeed.encode import codecs
 from tffeed.encode.binding import Bindings, bind
 from tffeed.encode.codecs import Codec, Values
@@ -18,12 +18,7 @@ from tffeed.encode.rebinding import rebind
 from tffeed.encode.schema import Schema
 from tffeed.encode.shapes import row_shape
 
-# The options that may be given by key, and the roles that they apply to.
-_BY_KEY = {
-    **dict.fromkeys(["dtype", "pad_value"], "xy"),
-    **dict.fromkeys(["fill"], "x"),
-    **dict.fromkeys(["n_classes", "classes", "ignore_label"], "y"),
-}
+_OPTIONS_FOR = {"x": Options.names(FOR_X), "y": Options.names(FOR_Y)}
 
 
 def plan(source: Sampled, options: Options, schema: Schema | None) -> Encoder:
@@ -33,7 +28,7 @@ def plan(source: Sampled, options: Options, schema: Schema | None) -> Encoder:
         bindings = rebind(source.layout, schema, options.sample_weight)
         options = Options(options.x, class_weight=options.class_weight)
     fields = {field.path: field for field in schema.of_role("x", "y")}
-    keyed = {name: _keyed(name, options, bindings) for name in _BY_KEY}
+    keyed = {name: _keyed(name, options, bindings) for name in Options.names(FOR_X | FOR_Y)}
     counted = [
         bindings[path].addresses[0]
         for path in of_role(bindings, "y")
@@ -75,9 +70,9 @@ def amended(schema: Schema, changes: Mapping[str, Any]) -> Schema:
 
 
 def _keyed(name: str, options: Options, bindings: Bindings) -> Keyed:
-    roles = _BY_KEY[name]
-    keys = [own for path, b in bindings.items() if str(path[0]) in roles for own in b.keys(path)]
-    return Keyed(name, getattr(options, name), keys, "the data" if roles[1:] else roles)
+    roles = [role for role, names in _OPTIONS_FOR.items() if name in names]
+    keys = [own for path, b in bindings.items() if path[0] in roles for own in b.keys(path)]
+    return Keyed(name, getattr(options, name), keys, "the data" if roles[1:] else roles[0])
 
 
 def _follows_ragged_labels(path: KeyPath, weights: Column, fields: Mapping[KeyPath, Codec]) -> bool:
