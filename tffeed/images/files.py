@@ -91,13 +91,14 @@ class ImageFile:
     def _jpeg(self, mode: str, least: Size) -> Decoded | None:
         """None for a file that is sound but unusual, which Pillow may still read."""
         (height, width), cmyk = self.stored_size, self._image.mode == "CMYK"
-        spare = min(height // least[0], width // least[1])
+        spare = min(height / least[0], width / least[1])
         reduction = next((by for by in (8, 4, 2) if by <= spare), 1)  # The decoder's fast ones.
         size = -(-height // reduction), -(-width // reduction)
         try:
             pixels = simplejpeg.decode_jpeg(
                 self._data,
                 "CMYK" if cmyk else _JPEG_SPACES[mode],
+                fastupsample=spare >= 1.5,  # Colours that will shrink need no smoothing first.
                 min_height=size[0] if reduction > 1 else 0,
                 min_width=size[1] if reduction > 1 else 0,
             )
