@@ -40,6 +40,7 @@ test-compat: .venvs/tf215/ready .venvs/jax/ready
 bench: .venv/has-test .venv/has-peers
 	.venv/bin/python -m benchmarks main
 	.venv/bin/python -m benchmarks.budgets
+	.venv/bin/python -m benchmarks.images
 	.venv/bin/python -m benchmarks.reading
 
 bench-wide: .venv/has-test .venv/has-peers

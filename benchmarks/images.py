@@ -15,7 +15,7 @@ import numpy as np
 import tensorflow as tf
 from PIL import Image
 
-from benchmarks.race import drainer, medians
+from benchmarks.race import ROUNDS, drainer, medians
 from tffeed import DataFeeder, images
 
 PHOTOS = Path(os.environ.get("PHOTOS", "/usr/share/backgrounds/mate/nature"))
@@ -181,16 +181,16 @@ JOBS = {
     "warp": ("flip, rotate, zoom, shift at 224²", 8, lambda _: augment(768, 224, True)),
     "small": ("flip, rotate, zoom, shift at 32²", 3, lambda _: augment(16384, 32, True)),
     "shift": ("flip and shift at 224²", 1.8, lambda _: augment(1536, 224, False)),
-    "epochs": ("ten augmented epochs from a folder", 5, lambda folder: ten_epochs(folder, 192)),
+    "epochs": ("ten augmented epochs from a folder", 5, lambda folder: ten_epochs(folder, 384)),
 }
 
 
 def check_alike(rows, datasets):
-    """The draws differ, so compare the rows of each class and their mean pixel."""
+    """The draws differ, so compare an epoch's rows of each class, and their mean pixel."""
     found = {}
     for name, dataset in datasets.items():
         counts, total = np.zeros(CLASSES), 0.0
-        for x, y in dataset.as_numpy_iterator():
+        for x, y in dataset.take(rows // BATCH).as_numpy_iterator():
             counts, total = counts + y.sum(axis=0), total + x[:, 12:-12, 12:-12].mean() * len(x)
         found[name] = counts.tolist(), x.shape[1:], total / rows
     counts, shape, mean = found["tffeed"]
@@ -204,12 +204,16 @@ def measure(job):
     with tempfile.TemporaryDirectory() as folder:
         rows, ways = JOBS[job][2](Path(folder))
         datasets = {name: make() for name, make in ways.items()}
-        check_alike(rows, datasets)
-        if job == "epochs":
+        epochs = 10 if job == "epochs" else 1
+        check_alike(rows // epochs, datasets)
+        if epochs > 1:
             runs = {name: lambda make=make: drainer(make())() for name, make in ways.items()}
         else:
             runs = {name: drainer(dataset) for name, dataset in datasets.items()}
-        return {name: rows / seconds for name, seconds in medians(runs, 3).items()}
+        return {
+            name: rows / seconds
+            for name, seconds in medians(runs, 3 if epochs > 1 else ROUNDS).items()
+        }
 
 
 def main(jobs):

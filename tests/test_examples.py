@@ -28,6 +28,8 @@ NEEDS_A_VOICE = pytest.mark.skipif(not shutil.which("espeak-ng"), reason="needs 
         ("weather", lambda run: (run["report"]["model"] < run["report"]["no change"]).sum() == 3),
         ("torch_style", lambda run: run["accuracy"] > 0.93),
         pytest.param("spoken_words", lambda run: run["accuracy"] > 0.9, marks=NEEDS_A_VOICE),
+        ("photo_folder", lambda run: run["accuracy"] > 0.85),
+        ("segmentation", lambda run: run["overlap"] > 0.9),
         ("tagger", lambda run: run["accuracy"] > 0.85),
     ],
 )

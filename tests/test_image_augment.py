@@ -3,6 +3,7 @@
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 from scipy import ndimage
 
 from tffeed import DataFeeder
@@ -68,6 +69,9 @@ def test_brightness_scales_values_and_contrast_their_spread():
     assert spans(bright.mean(axis=(1, 2, 3)) / x.mean(), 0.5, 1.5) and bright.min() < 0
     assert spans(spread.std(axis=(1, 2, 3)) / x.std(), 0.8, 1.2)
     assert np.allclose(spread.mean(axis=(1, 2, 3)), x.mean(), atol=0.01)
+    x[:, 0, 0] = np.nan
+    gaps = np.isnan(epoch(x, fill=np.nan, augment=Augment(contrast=0.2)).x)
+    assert (gaps == np.isnan(x)).all()
     white = epoch(np.full((50, 8, 8), 250, np.uint8), augment=Augment(brightness=0.2)).x
     assert white.min() >= 200 and white.max() == 255
 
@@ -167,6 +171,14 @@ def test_a_list_is_applied_in_order_around_input_map():
     assert (batch.y == y + 1).all() and (batch.weight == 0.5).all()
     assert (epoch(x, y, augment=steps[:0:-1]).x == x * 2 + 1).all()
     assert (epoch(x, y, augment=[]).x == x).all()
+
+
+def test_each_hook_in_a_list_has_its_own_seed():
+    def add(x, seed):
+        return x + tf.random.stateless_normal([], seed)
+
+    once, twice = (epoch(np.zeros((1, 1)), augment=[add] * n).x for n in (1, 2))
+    assert once == epoch(np.zeros((1, 1)), augment=add).x and twice != 2 * once
 
 
 @pytest.mark.skipif(not hasattr(keras.layers, "MixUp"), reason="Keras 2 has no MixUp")

@@ -160,7 +160,7 @@ def test_it_needs_no_tensorflow_and_changes_no_setting(folder):
         from PIL import Image, ImageFile
         before = dict(os.environ), Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES
         assert "cv2" not in sys.modules
-        from tffeed import images
+        images = tffeed.images
         import cv2
         cv2.setNumThreads(3)
         photos = images.from_folder({str(folder)!r}, (8, 8), augment=[images.Augment(rotate=9)])

@@ -125,6 +125,7 @@ def test_all_orientations_come_upright(format):
         upright = as_pillow_shows(data)
         assert upright.shape[0] == (90 if orientation > 4 else 61)
         assert distance(Read()(data), upright).max() <= 1
+        assert (Read()(Image.open(io.BytesIO(data))) == upright).all()
         smaller = Image.fromarray(upright).resize((20, 26), Image.Resampling.BOX)
         assert distance(Read((26, 20))(data), np.asarray(smaller)).mean() < 7
 

@@ -16,7 +16,10 @@ Data flows up through these packages, and each imports only the ones before it:
     out       blocks to NumPy or tf.data; hooks; Keras and Estimator
     look      summaries, statistics and plots
     feeder    the public classes
+    images    folders of images, their readers and their augmentation
 """
+
+import importlib
 
 from tffeed.core.errors import DataError
 from tffeed.feeder import (
@@ -42,3 +45,10 @@ __all__ = [
     "numpy_hook",
     "per_row",
 ]
+
+
+def __getattr__(name: str) -> object:
+    """`tffeed.images` is imported on first use, since its libraries are optional."""
+    if name == "images":
+        return importlib.import_module("tffeed.images")
+    raise AttributeError(f"module 'tffeed' has no attribute {name!r}")

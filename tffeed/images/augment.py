@@ -1,9 +1,10 @@
 """Random flips, turns, zooms, shifts and light, drawn for each image and applied in one go."""
 
 import math
+import threading
 from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass
-from functools import partial
 from numbers import Real
 from typing import Any, Literal
 
@@ -23,6 +24,9 @@ _OPENCV_DTYPES = tuple(map(np.dtype, ["uint8", "uint16", "int16", "float32", "fl
 # Which of a row's draws go to what. Each has its own, so no setting changes another's draws.
 _FLIP, _SHIFT, _ROTATE, _ZOOM, _BRIGHTNESS, _CONTRAST = slice(0, 2), slice(2, 4), 4, 5, 6, 7
 _DRAWS = 8
+
+# On images this small a call is shorter than handing over the GIL, so threads do better in turn.
+_FEW_PIXELS = 48 * 48
 
 
 @dataclass(frozen=True)
@@ -58,12 +62,17 @@ class Augment(ArrayAugment):
         targets = find_targets(where, rows)
         if not (self.flip or self.rotate or self.zoom or self.shift):
             targets = targets._replace(masks=[])
-        return Change((*targets.images, *targets.masks), _DRAWS, partial(self._apply, targets))
+        turn = threading.Lock() if targets.pixels <= _FEW_PIXELS else nullcontext()
+
+        def apply(arrays: Mapping[KeyPath, Array], uniform: Array) -> dict[KeyPath, Array]:
+            with turn:
+                return self._apply(targets, arrays, 2 * uniform - 1)
+
+        return Change((*targets.images, *targets.masks), _DRAWS, apply)
 
     def _apply(
-        self, targets: Targets, arrays: Mapping[KeyPath, Array], uniform: Array
+        self, targets: Targets, arrays: Mapping[KeyPath, Array], draws: Array
     ) -> dict[KeyPath, Array]:
-        draws = 2 * uniform - 1
         moves = self._moves(arrays[targets.images[0]].shape[1:3], draws)
         changed = {path: moves.values(arrays[path]) for path in targets.masks}
         for path in targets.images:
@@ -94,7 +103,7 @@ class Augment(ArrayAugment):
         contrast = (1 + self.contrast * draws[:, _CONTRAST]).tolist()
         planes = images.reshape(*images.shape[:2], -1)
         for plane, bright, spread in zip(planes, brightness, contrast, strict=True):
-            offset = bright * (1 - spread) * cv2.mean(plane)[0] if self.contrast else 0
+            offset = bright * (1 - spread) * _mean(plane) if self.contrast else 0
             cv2.addWeighted(plane, bright * spread, plane, 0, offset, plane)
 
 
@@ -103,6 +112,12 @@ def _check_amount(name: str, value: Any, unit: str, most: int) -> None:
         raise TypeError(f"{name} must be one number, the most in either direction, not {value!r}.")
     if not 0 <= float(value) <= most:
         raise ValueError(f"{name} must be {unit} from 0 to {most}, not {value}.")
+
+
+def _mean(plane: Array) -> float:
+    """One missing pixel must not blank the whole image."""
+    mean = cv2.mean(plane)[0]
+    return float(mean if math.isfinite(mean) else cv2.mean(plane, np.isfinite(plane).view("u1"))[0])
 
 
 def _for_opencv(images: Array) -> Array:

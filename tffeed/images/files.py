@@ -16,7 +16,7 @@ from tffeed.images.libraries import Image, UnidentifiedImageError, simplejpeg
 MOST_PIXELS = 80_000_000
 MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 
-Source = str | os.PathLike[str] | bytes
+Source = str | os.PathLike[str] | bytes | Image.Image
 Size = tuple[int, int]  # Height and width.
 
 _ORIENTATION_TAG = 0x0112
@@ -39,18 +39,21 @@ class ImageFile:
         elif isinstance(source, str | os.PathLike):
             with open(source, "rb", buffering=0) as file:
                 self._data, self.name = file.read(), repr(os.fspath(source))
+        elif isinstance(source, Image.Image):  # As data sets give them.
+            self._data, self.name = b"", repr(source)
         else:
             raise TypeError(f"An image is read from a path or bytes, not {type(source).__name__}.")
         with self._blamed():
-            self._image = image = Image.open(BytesIO(self._data))
+            image = source if isinstance(source, Image.Image) else Image.open(BytesIO(self._data))
             if image.format == "EPS":  # Pillow would run it as a program.
                 raise UnidentifiedImageError
             if image.height * image.width > MOST_PIXELS:
                 raise Image.DecompressionBombError
-            if image.format == "PNG":  # Decoding alone ignores the checksums.
+            if self._data and image.format == "PNG":  # Decoding alone ignores the checksums.
                 Image.open(BytesIO(self._data)).verify()
             # Pillow turns a TIFF upright by itself.
             turn = 1 if image.format == "TIFF" else image.getexif().get(_ORIENTATION_TAG)
+        self._image = image
         self._orientation = turn if isinstance(turn, int) and turn <= 8 else 1
         self.stored_size: Size = image.height, image.width
         self.size = self.turned(self.stored_size)
@@ -70,7 +73,8 @@ class ImageFile:
         """uint8 with a channel axis. A JPEG is reduced as it is decoded, but not below `least`."""
         mode = MODES[channels]
         with self._blamed():
-            if self._image.format in ("JPEG", "MPO") and (decoded := self._jpeg(mode, least)):
+            is_jpeg = self._data and self._image.format in ("JPEG", "MPO")
+            if is_jpeg and (decoded := self._jpeg(mode, least)):
                 return decoded
             return Decoded(_converted(self._in_8_bits(), mode))
 

@@ -1,8 +1,6 @@
 """Move each image of a batch by an affine map of its own, with reflected borders."""
 
 import math
-import threading
-from contextlib import nullcontext
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,10 +14,6 @@ from tffeed.images.libraries import cv2
 _BILINEAR = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
 _NEAREST = cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP
 _FLIP_CODES = {(True, False): 1, (False, True): 0, (True, True): -1}  # By left-right and vertical.
-
-# On images this small a call is shorter than handing over the GIL, so threads do better in turn.
-_FEW_PIXELS = 48 * 48
-_in_turn = threading.Lock()
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,10 +48,6 @@ class Moves:
         return self._moved(np.broadcast_to(places, (len(self.matrices), *self.size)), _NEAREST)
 
     def _moved(self, images: Array, how: int) -> Array:
-        with _in_turn if math.prod(self.size) <= _FEW_PIXELS else nullcontext():
-            return self._framed_and_moved(images, how)
-
-    def _framed_and_moved(self, images: Array, how: int) -> Array:
         """Adding the borders first lets OpenCV stay on its fast path, at half the time."""
         (height, width), moved = self.size, empty(images.shape, images.dtype)
         corners = [[0, 0, width - 1, width - 1], [0, height - 1, 0, height - 1], [1, 1, 1, 1]]

@@ -16,6 +16,7 @@ _OWN_FUNCTION = "Write augment as a function of (x, y, weight) that changes all 
 class Targets(NamedTuple):
     images: list[KeyPath]
     masks: list[KeyPath]  # Labels, weights and other inputs with a value for each pixel.
+    pixels: int
 
 
 def find_targets(where: KeyPath, rows: Mapping[KeyPath, RowType]) -> Targets:
@@ -56,7 +57,7 @@ def find_targets(where: KeyPath, rows: Mapping[KeyPath, RowType]) -> Targets:
                 f"{describe(mask)}. Give one weight for each row, or one for each pixel."
             )
     # Without a mask to tie them together, inputs that were not named stay as they are.
-    return Targets(images, [path for path in alike if masks or path in given])
+    return Targets(images, [path for path in alike if masks or path in given], _cells(size))
 
 
 def _starts_with(path: KeyPath, start: KeyPath) -> bool:
