@@ -23,7 +23,7 @@ def from_arrow(array: Any) -> Column:
         return from_arrow(wider)
     array = single(array)
     if array.null_count == len(array) > 0 and not types.is_primitive(kind):
-        return Column(np.full(len(array), np.nan))
+        return _absent(array)
     if isinstance(kind, pa.FixedShapeTensorType):
         column = from_arrow(array.storage).reshaped((len(array), *kind.shape))
         axes = [0, *(axis + 1 for axis in kind.permutation or range(len(kind.shape)))]
@@ -58,6 +58,15 @@ def from_arrow(array: Any) -> Column:
     # Straight from the buffer: to_numpy would copy, and turn ints with gaps into floats.
     values = np.frombuffer(array.buffers()[1] or b"", dtype, array.offset + len(array))
     return Column(values[array.offset :], missing, zone=getattr(array.type, "tz", None))
+
+
+def _absent(array: Any) -> Column:
+    """Rows that are all null. Lists still show the type of their items."""
+    n = len(array)
+    if isinstance(array.type, _LISTS) and not types.is_nested(array.type.value_type):
+        items = from_arrow(pa.nulls(n, array.type.value_type))
+        return Column(items.values, np.ones(n, bool), items.words, np.arange(n + 1))
+    return Column(np.full(n, np.nan))
 
 
 def _joinable(array: Any) -> Any:

@@ -2,7 +2,7 @@
 
 import datetime
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from decimal import Decimal
 from functools import lru_cache
 from itertools import chain
@@ -15,6 +15,8 @@ import pyarrow as pa
 from tffeed.convert.libraries import adapter_for, adapter_of
 from tffeed.convert.text import from_text
 from tffeed.core.column import TIMES, Column, nest
+from tffeed.core.errors import DataError
+from tffeed.core.keys import is_dict
 
 _EXACT_IN_FLOAT64 = 2**53
 
@@ -94,6 +96,18 @@ def from_cells(cells: Sequence[Any]) -> Column:
     except (TypeError, ValueError, OverflowError):
         pass  # Encode knows what the column should hold, so it can name the cell at fault.
     return as_objects(cells)
+
+
+def fields_of_dicts(cells: Collection[Any]) -> dict[str, list[Any]]:
+    """The columns of cells that are dicts. A key that a cell lacks is a gap."""
+    if not is_dict(next((cell for cell in cells if not is_null(cell)), None)):
+        return {}
+    dicts: list[Any] = [{} if is_null(cell) else cell for cell in cells]
+    for row, cell in enumerate(dicts):
+        if not isinstance(cell, Mapping):
+            raise DataError(f"Row {row} has {cell!r} in a column of dicts. Make it a dict or None.")
+    keys = dict.fromkeys(key for cell in dicts for key in cell)
+    return {str(key): [cell.get(key) for cell in dicts] for key in keys}
 
 
 def _without_0d(arrays: Sequence[Any]) -> list[Any]:

@@ -1,7 +1,7 @@
 """What can be asked of a leaf, whichever library it comes from.
 
 A leaf is one array, series or frame. An address is a leaf's path, followed by a column's name
-if the leaf is a frame.
+if the leaf is a frame, and by the names of its fields if that column is a struct.
 """
 
 import sys
@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from tffeed.convert.arrow import from_arrow
-from tffeed.convert.cells import as_objects, from_cells
+from tffeed.convert.cells import as_objects, fields_of_dicts, from_cells
 from tffeed.convert.libraries import adapter_of
 from tffeed.convert.libraries.base import LazyTable
 from tffeed.convert.numpy import from_array
@@ -20,8 +20,9 @@ from tffeed.core.column import Column
 from tffeed.core.errors import DataError
 from tffeed.core.keys import Address, KeyPath, describe
 
-# The column names of each leaf that is a frame, and None for the other leaves.
-Layout = dict[KeyPath, list[str] | None]
+# The column names of each leaf that is a frame, and None for the other leaves. A struct column
+# stands there as a path to each of its fields.
+Layout = dict[KeyPath, list[str | KeyPath] | None]
 
 
 class Verbatim(tuple[str | int, ...]):
@@ -93,8 +94,30 @@ def column_labels(leaf: Any) -> list[Any] | None:
 
 
 def layout_of(leaves: Mapping[KeyPath, Any]) -> Layout:
-    labels = {path: column_labels(leaf) for path, leaf in leaves.items()}
-    return {path: None if own is None else list(map(str, own)) for path, own in labels.items()}
+    return {path: _names(leaf) for path, leaf in leaves.items()}
+
+
+def _names(leaf: Any) -> list[str | KeyPath] | None:
+    if (labels := column_labels(leaf)) is None:
+        return None
+    structs, names = adapter_of(leaf).structs(leaf), list[str | KeyPath]()
+    for label in labels:
+        paths = _field_paths(structs[label], (str(label),)) if label in structs else []
+        names += [path for path in paths if path[1:]] or [str(label)]
+    return names
+
+
+def _fields(column: Any) -> Mapping[str, Any]:
+    if isinstance(column, list):
+        return fields_of_dicts(column)
+    if isinstance(column, np.ndarray):
+        return {name: column[name] for name in column.dtype.names or ()}
+    return adapter_of(column).fields(column)
+
+
+def _field_paths(column: Any, path: KeyPath) -> list[KeyPath]:
+    fields = _fields(column).items()
+    return [at for name, own in fields for at in _field_paths(own, (*path, name))] or [path]
 
 
 def by_leaf(
@@ -103,18 +126,21 @@ def by_leaf(
     """Addresses, grouped by the leaf that holds them."""
     groups: dict[KeyPath, list[Address]] = {}
     for address in dict.fromkeys(addresses):
-        groups.setdefault(address if address in leaves else address[:-1], []).append(address)
+        path = address
+        while path[1:] and path not in leaves:
+            path = path[:-1]
+        groups.setdefault(path, []).append(address)
     return groups
 
 
-def frame_labels(frame: Any, addresses: Iterable[Address]) -> dict[Address, Any]:
+def frame_labels(frame: Any, path: KeyPath, addresses: Iterable[Address]) -> dict[Address, Any]:
     """The frame's own label for each address."""
     found: dict[Any, list[Any]] = {}
     for label in column_labels(frame) or ():
         found.setdefault(str(label), []).append(label)
     labels = {}
     for address in addresses:
-        matches = found.get(address[-1], [])
+        matches = found.get(address[len(path)], [])
         if len(matches) != 1:
             problem = "a duplicate column name. Rename one" if matches else "missing. Add it"
             raise DataError(f"{describe(address)} is {problem}, or leave it out with columns=.")
@@ -168,13 +194,17 @@ def read_columns(
     """Convert the given addresses, and look at nothing else."""
     columns = {}
     for path, own in by_leaf(leaves, addresses).items():
-        leaf = leaves[path]
-        for address, label in (
-            {own[0]: None} if own == [path] else frame_labels(leaf, own)
-        ).items():
+        leaf, structs = leaves[path], dict[KeyPath, Mapping[str, Any]]()
+        labels = {own[0]: None} if own == [path] else frame_labels(leaf, path, own)
+        for address, label in labels.items():
             convert = _verbatim if isinstance(address, Verbatim) else to_column
             try:
-                columns[address] = convert(leaf if address == path else leaf[label])
+                values = leaf if address == path else leaf[label]
+                for depth in range(len(path) + 1, len(address)):
+                    if (struct := address[:depth]) not in structs:
+                        structs[struct] = _struct(struct, values)
+                    values = structs[struct].get(str(address[depth]), np.full(len(values), np.nan))
+                columns[address] = convert(values)
             except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
                 raise DataError(
                     f"{describe(address)} has a type that Arrow cannot read ({error}). Cast it to "
@@ -188,6 +218,14 @@ def _verbatim(leaf: Any) -> Column:
     if isinstance(leaf, list) or (isinstance(dtype, np.dtype) and dtype.hasobject):
         return as_objects(leaf)
     return to_column(leaf)
+
+
+def _struct(address: Address, values: Any) -> Mapping[str, Any]:
+    """A chunk of nothing but gaps may show no fields."""
+    fields = _fields(values)
+    if not (fields or to_column(values).gaps().all() or all(own in (None, {}) for own in values)):
+        raise DataError(f"{describe(address)} must have fields in every row, or be null there.")
+    return fields
 
 
 def to_column(leaf: Any) -> Column:

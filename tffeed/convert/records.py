@@ -5,7 +5,6 @@ from typing import Any
 
 import pyarrow as pa
 
-from tffeed.convert.cells import is_null
 from tffeed.convert.leaves import is_lazy_table
 from tffeed.convert.libraries import adapter_of
 from tffeed.core.errors import DataError
@@ -38,18 +37,6 @@ def addressable(leaves: Mapping[KeyPath, Any]) -> dict[KeyPath, Any]:
 def _is_only_arrow_stream(leaf: Any) -> bool:
     readable = hasattr(leaf, "__getitem__") or is_lazy_table(leaf)
     return hasattr(leaf, "__arrow_c_stream__") and not readable
-
-
-def fields_of_dicts(cells: Collection[Any]) -> dict[str, list[Any]]:
-    """The columns of cells that are dicts. A key that a cell lacks is a gap."""
-    if not isinstance(next((cell for cell in cells if not is_null(cell)), None), Mapping):
-        return {}
-    dicts: list[Any] = [{} if is_null(cell) else cell for cell in cells]
-    for row, cell in enumerate(dicts):
-        if not isinstance(cell, Mapping):
-            raise DataError(f"Row {row} has {cell!r} in a column of dicts. Make it a dict or None.")
-    keys = dict.fromkeys(key for cell in dicts for key in cell)
-    return {str(key): [cell.get(key) for cell in dicts] for key in keys}
 
 
 def _unzip(path: KeyPath, records: list[Any]) -> dict[KeyPath, list[Any]]:

@@ -34,11 +34,14 @@ def split_weights(sample_weight: Any) -> tuple[dict[KeyPath, Any], dict[KeyPath,
 
 def addresses_of(layout: Layout, role: str) -> dict[Address, KeyPath]:
     """Every address of a role, with the leaf that holds it."""
-    found: dict[Address, KeyPath] = {}
-    for leaf in of_role(layout, role):
-        names = layout[leaf]
-        found |= {leaf: leaf} if names is None else {(*leaf, name): leaf for name in names}
-    return found
+    leaves = of_role(layout, role)
+    return {address: leaf for leaf in leaves for address in _addresses(leaf, layout[leaf])}
+
+
+def _addresses(leaf: KeyPath, names: list[str | KeyPath] | None) -> list[Address]:
+    if names is None:
+        return [leaf]
+    return [(*leaf, name) if isinstance(name, str) else leaf + name for name in names]
 
 
 def find(addresses: Iterable[Address], name: Any) -> list[Address]:
@@ -60,6 +63,10 @@ def _require(addresses: Mapping[Address, KeyPath], name: Any, option: str) -> li
         return found
     names = [str(key) for address in addresses for key in address[1:]]
     hint = suggestion(str(name), names) if names else "Only a frame or a dict has names."
+    if len(names) == 1 and set(names[0]) & set(";,|\t"):
+        hint = f"Its one column is {names[0]!r}: read the file with its own separator (sep=)."
+    elif any(own.startswith("Unnamed: ") for own in names[1:]):
+        hint += " If the file has lines above its header, read it with skiprows=."
     raise DataError(f"{option} names {name!r}, which x does not have. {hint}")
 
 
@@ -105,10 +112,22 @@ def own_leaves(layout: Layout, role: str) -> Bindings:
     return {at: Binding((at,)) if f is None else whole_frame(at, f) for at, f in frames.items()}
 
 
-def whole_frame(path: KeyPath, columns: list[str]) -> Binding:
+def whole_frame(path: KeyPath, columns: list[str | KeyPath]) -> Binding:
     if not columns:
         raise DataError(f"{describe(path)} is a frame with no columns.")
-    return Binding(tuple((*path, name) for name in columns), matrix=len(columns) > 1)
+    return Binding(tuple(_addresses(path, columns)), matrix=len(columns) > 1)
+
+
+def refuse_structs(bindings: Bindings) -> None:
+    """Only a dict of columns has room for a struct's fields."""
+    matrices = {path for path, binding in bindings.items() if binding.matrix}
+    for address in (at for binding in bindings.values() for at in binding.addresses):
+        for depth in range(1, len(address) - 1):
+            if address[:depth] in matrices:
+                raise DataError(
+                    f"{describe(address[: depth + 1])} is a struct, which a matrix cannot hold. "
+                    "Pass by_column=True to feed it as a dict, or choose columns=."
+                )
 
 
 def checked(bindings: Bindings) -> Bindings:

@@ -1,6 +1,6 @@
 """Options that take one value for everything, or a dict by key."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from typing import Any
 
 from tffeed.core.errors import suggestion
@@ -8,8 +8,13 @@ from tffeed.core.keys import KeyPath
 
 
 class Keyed:
-    def __init__(self, name: str, value: Any, keys: Iterable[KeyPath], owner: str) -> None:
-        """`keys` holds, for each thing that the option could apply to, its names, then its role."""
+    def __init__(
+        self, name: str, value: Any, keys: Iterable[KeyPath], owner: str, unfed: Container[str] = ()
+    ) -> None:
+        """`keys` holds, for each thing that the option could apply to, its names, then its role.
+
+        It may also name the columns in `unfed`, to no effect.
+        """
         value = value.to_dict() if hasattr(value, "to_dict") else value  # frame.median(), say.
         self.by_key = isinstance(value, Mapping)
         self._value = {str(key): item for key, item in value.items()} if self.by_key else value
@@ -20,7 +25,7 @@ class Keyed:
         if value is not None and not known:
             raise ValueError(f"{name} needs labels. Pass y or target.")
         for key in self._value if self.by_key else ():
-            if key not in known:
+            if key not in known and key not in unfed:
                 raise ValueError(
                     f"{name} has the key {key!r}, which {owner} does not have. "
                     + suggestion(key, known)

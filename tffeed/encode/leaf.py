@@ -10,12 +10,12 @@ from tffeed.convert.cells import from_cells
 from tffeed.convert.leaves import Layout
 from tffeed.core.column import SAMPLE_ROWS, Column
 from tffeed.core.errors import DataError
-from tffeed.core.keys import Address, KeyPath
+from tffeed.core.keys import Address, KeyPath, describe
 from tffeed.core.lazy import lazy
 from tffeed.encode.binding import Binding
 from tffeed.encode.dtypes import FLOAT32, TEXT, Dtype, default_dtype, matrix_dtype, parse_dtype
 from tffeed.encode.keyed import Keyed
-from tffeed.encode.shapes import Shape, row_shape
+from tffeed.encode.shapes import Shape, is_blank, row_shape
 
 
 class Sampled(Protocol):
@@ -29,6 +29,8 @@ class Sampled(Protocol):
     def sample(
         self, addresses: Sequence[Address], labels: Collection[Address] = ()
     ) -> dict[Address, Column]: ...
+
+    def whole_column(self, address: Address) -> Column: ...
 
     def tally(self, address: Address) -> Mapping[Any, int] | None: ...
 
@@ -61,7 +63,25 @@ class Leaf:
 
     @lazy
     def typical(self) -> list[Column]:
-        return list(map(typical, self.sample))
+        if self.binding.matrix or self.source.complete or not is_blank(self.sample[0]):
+            return list(map(typical, self.sample))
+        return [self._foreseen(*self.sample)]
+
+    def _foreseen(self, blank: Column) -> Column:
+        """What the options tell of a column that is empty in the rows seen."""
+        if blank.offsets is not None or self.path[0] == "weight":
+            return blank
+        if self.varies:
+            if self.options["dtype"].get(self.keys[0]) is None:
+                name = self.keys[0][0]
+                raise DataError(
+                    f"{describe(self.binding.addresses[0])} is empty in the first rows, so the "
+                    f'type of its lists is unknown. Give it, as in dtype={{{name!r}: "int64"}}.'
+                )
+            return blank.reshaped((len(blank), 1))
+        fill = self.option("fill") if self.path[0] == "x" else None
+        is_text = isinstance(fill, str | bytes) and self.options["dtype"].get(self.keys[0]) is None
+        return from_cells([fill]) if is_text else blank
 
     @lazy
     def asked(self) -> list[Dtype | None]:

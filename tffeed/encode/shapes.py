@@ -9,6 +9,7 @@ import pyarrow as pa
 from tffeed.convert.cells import cell_kind, from_cells, is_null, plain
 from tffeed.core.column import Column
 from tffeed.encode.faults import Refusal, refuse, show
+from tffeed.encode.strays import holds_numbers, refuse_strays
 
 Shape = tuple[int | None, ...]
 
@@ -16,16 +17,30 @@ HOLDS = {"number": "numbers", "text": "text", "time": "dates", "duration": "dura
 _SHAPE_FIX = (
     "Give every row the same shape, or pass pad_value if their first axis is meant to vary."
 )
+_IF_EMPTY = " If it is empty in the first rows, name it in dtype= (and for lists, in pad_value=)."
+
+
+def is_blank(column: Column) -> bool:
+    """Whether no row is there at all, so that the column shows no shape, and perhaps no type."""
+    if column.sparse or column.values.shape != (len(column),) or not len(column):
+        return False
+    return bool(column.take(slice(0, 1)).gaps().all() and column.gaps().all())
 
 
 def conform(column: Column, kind: str, shape: Shape) -> Column:
+    if kind == "number" and holds_numbers(column):
+        refuse_strays(column)
     if column.kind == "mixed":
         _refuse_strays(column, kind, shape)
     found = row_shape(column)
     if column.kind == kind and found == shape:
         return column
     fits = column.kind == kind and shape == (1,)
-    if not (found or fits) and column.gaps().all():  # Nothing but gaps shows no type or shape.
+    if (
+        not fits
+        and (is_blank(column) or not (found or len(column)))
+        and (not found or shape[:1] != (None,))
+    ):
         return _all_missing(len(column), kind, shape)
     if column.kind != kind and 0 not in column.values.shape:
         _refuse_kind(column, ~column.gaps(), kind)
@@ -52,11 +67,13 @@ def row_shape(column: Column) -> Shape:
 
 
 def _wrong_shape(shape: Shape, found: Shape, n_rows: int, row: int) -> Refusal:
-    return Refusal(f"another shape than {shape}", _SHAPE_FIX, n_rows, row, f"shape {found}")
+    fix = _SHAPE_FIX + _IF_EMPTY * (shape in ((), (1,)))
+    return Refusal(f"another shape than {shape}", fix, n_rows, row, f"shape {found}")
 
 
 def _refuse_kind(column: Column, wrong: Any, kind: str) -> None:
     fix = "Give all its values that one kind, or leave it out with columns=."
+    fix += _IF_EMPTY * (kind == "number" and not holds_numbers(column))
     refuse(column, wrong, f"something other than {HOLDS[kind]}", fix)
 
 

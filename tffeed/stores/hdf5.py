@@ -38,7 +38,7 @@ class HDF5Store(ChunkStore):
         require_rows(total)
         stored = {path: leaf for path, leaf in leaves.items() if is_stored(leaf)}
         sizes = {at: max(1, math.prod(a.shape[1:]) * a.dtype.itemsize) for at, a in stored.items()}
-        units = {path: int((leaf.chunks or (1,))[0]) for path, leaf in stored.items()}
+        units = {path: _chunk_rows(leaf) for path, leaf in stored.items()}
         rows = _rows_per_read(sizes, units, buffer_rows)
         # A sample of each array whose rows vary in size.
         self._spots = {at: _spots(leaf) for at, leaf in stored.items() if leaf.dtype.hasobject}
@@ -65,7 +65,7 @@ class HDF5Store(ChunkStore):
         self, addresses: Sequence[Address], labels: Collection[Address] = ()
     ) -> dict[Address, Column]:
         heads = self._columns(addresses, 0, min(SAMPLE_ROWS, int(self._edges[1])))
-        varying = [at for at in addresses if at in self._spots or at[:-1] in self._spots]
+        varying = [at for at in addresses if by_leaf(self.leaves, [at]).keys() & self._spots.keys()]
         for address, spots in read_columns(self._spots, varying).items():
             if spots.row_bytes > 2 * heads[address].row_bytes:  # The first rows are not typical.
                 heads[address] = spots
@@ -92,6 +92,13 @@ class HDF5Store(ChunkStore):
             if n_rows(path, part) != stop - start:
                 raise _shrunk(path, n_rows(path, self.leaves[path]), self._edges[-1])
         return read_columns(parts, addresses)
+
+
+def _chunk_rows(leaf: Any) -> int:
+    try:
+        return int((leaf.chunks or (1,))[0])
+    except NotImplementedError:  # Zarr's rectilinear chunks. Reads need not keep to them.
+        return int(max(leaf.read_chunk_sizes[0]))
 
 
 def _shrunk(path: KeyPath, length: int, expected: int) -> DataError:

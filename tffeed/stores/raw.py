@@ -6,9 +6,9 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 from tffeed.convert.leaves import Layout, check_aligned, is_a, is_in_memory, layout_of, n_rows
-from tffeed.convert.records import addressable
+from tffeed.convert.records import addressable, unwrapped
 from tffeed.core.column import Column
-from tffeed.core.keys import Address, KeyPath, describe, flatten_roles, of_role
+from tffeed.core.keys import Address, KeyPath, flatten_roles, of_role
 from tffeed.core.lazy import fresh_copy, lazy
 from tffeed.core.options import DATA, ENCODES, Options
 from tffeed.encode.binding import addresses_of, find_one, split_weights
@@ -17,11 +17,12 @@ from tffeed.encode.encoder import Encoder
 from tffeed.encode.plan import amended, plan
 from tffeed.encode.schema import Schema
 from tffeed.stores.base import Store
+from tffeed.stores.unreadable import unreadable
 from tffeed.stores.watch import Watch
 
 
 def leaves_of(x: Any, y: Any, sample_weight: Any) -> dict[KeyPath, Any]:
-    return flatten_roles(x, y) | split_weights(sample_weight)[0]
+    return unwrapped(flatten_roles(x, y) | split_weights(sample_weight)[0])
 
 
 class RawStore(Store):
@@ -60,12 +61,7 @@ class RawStore(Store):
                 or is_in_memory(leaf)
                 or isinstance(leaf, int | float | str | bytes | None)
             ):
-                raise TypeError(
-                    f"{describe(path)} is a {type(leaf).__name__}, which this feeder cannot read. "
-                    "Use DataFeeder for arrays, lists and frames, StreamingDataFeeder for "
-                    "iterators and functions, DaskDataFeeder for dask collections, or make_feeder "
-                    "to have it chosen."
-                )
+                raise unreadable(path, leaf)
             if not is_own(leaf) or is_in_memory(leaf):
                 n_rows(path, leaf)
 

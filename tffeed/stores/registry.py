@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Mapping
 from pkgutil import resolve_name
 from typing import Any, Literal, NamedTuple
 
-from tffeed.convert.leaves import is_dask, is_indexable, is_stored, is_stream
+from tffeed.convert.leaves import is_dask, is_indexable, is_lazy_table, is_stored, is_stream
 from tffeed.core.options import Options, StreamOptions
 from tffeed.encode.plan import amended
 from tffeed.encode.schema import Schema
@@ -30,6 +30,7 @@ STORES = [
         "stream",
         "tffeed.stores.stream.store:StreamStore",
     ),
+    Entry(is_lazy_table, "arrays", "tffeed.stores.queries:QueryStore"),
     Entry(is_stored, "arrays", "tffeed.stores.hdf5:HDF5Store"),
     Entry(lambda leaf: True, "arrays", "tffeed.stores.memory:MemoryStore"),
 ]

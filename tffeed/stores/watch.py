@@ -5,6 +5,7 @@ after a change the two would no longer belong together.
 """
 
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from functools import lru_cache
 from itertools import islice
 from typing import Any
@@ -67,7 +68,7 @@ class Watch:
     def _locate(self, address: Address) -> tuple[KeyPath, Any]:
         path = next(address[:n] for n in range(len(address), 0, -1) if address[:n] in self._leaves)
         is_column = path != address and self._columns[path]
-        return path, address[-1] if is_column else None
+        return path, address[len(path)] if is_column else None
 
     def _column(self, path: KeyPath, name: str) -> Any:
         frame = self._leaves[path]
@@ -102,7 +103,8 @@ def _sample(value: Any, cells: int = _CELLS) -> Any:
     if is_sparse(value):
         return [_sample(getattr(value, part, None)) for part in ("data", "indices", "indptr")]
     if is_a(value, "torch", "Tensor") and value.device.type == "cpu":
-        return _sample(np.asarray(value.detach())) if value.dtype.itemsize != 2 else None
+        with suppress(TypeError, RuntimeError):  # NumPy has no such dtype or layout: it is a copy.
+            return _sample(np.asarray(value.detach()))
     return None  # It cannot be changed in place, or is not held in memory.
 
 

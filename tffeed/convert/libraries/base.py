@@ -37,7 +37,7 @@ class Adapter:
 
     def cell(self, value: Any) -> Any:
         """One value as text, a number or a NumPy array."""
-        array = np.asanyarray(self.plain(value))
+        array = np.asanyarray(value)
         return array if array.ndim else array[()]
 
     def check_together(self, leaves: Mapping[KeyPath, Any]) -> None:
@@ -84,8 +84,8 @@ class LazyTable(Adapter):
         """Some columns from the first row to the last, a few rows at a time."""
         raise NotImplementedError
 
-    def pieces(self, table: Any, rows: int) -> Pieces | None:
-        """Best of about `rows` rows. None if reading one would mean reading those before it."""
+    def pieces(self, table: Any, size: int) -> Pieces | None:
+        """Best of about `size` bytes. None if reading one would mean reading those before it."""
         return None
 
     def labels(self, leaf: Any) -> list[Any]:

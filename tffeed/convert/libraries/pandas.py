@@ -2,23 +2,21 @@
 
 import pickle
 from collections.abc import Mapping
+from itertools import filterfalse, islice, takewhile
 from typing import Any
 
 import pandas as pd
 
-from tffeed.convert.cells import cell_kind, is_null
+from tffeed.convert.cells import cell_kind, fields_of_dicts, is_null
 from tffeed.convert.libraries.base import Adapter
 from tffeed.convert.libraries.pyarrow import Array as ArrowArray
 from tffeed.convert.pandas import from_pandas
-from tffeed.convert.records import fields_of_dicts
-from tffeed.core.column import Column
+from tffeed.core.column import SAMPLE_ROWS, Column
+from tffeed.core.keys import is_dict
 
 
 class Values(Adapter):
     module, classes = "pandas.api.extensions", ("ExtensionArray",)
-
-    def cell(self, value: Any) -> Any:
-        return Adapter().cell(value)
 
     def plain(self, leaf: Any) -> Column:
         return from_pandas(leaf)
@@ -55,8 +53,8 @@ class Frame(Adapter):
             if isinstance(dtype, pd.ArrowDtype):
                 found[label] = frame.iloc[:0, place]
             elif pd.api.types.is_object_dtype(dtype):
-                cells = frame.iloc[:, place].to_numpy()
-                found[label] = [next((cell for cell in cells if not is_null(cell)), None)]
+                cells = filterfalse(is_null, frame.iloc[:, place].to_numpy())
+                found[label] = list(islice(takewhile(is_dict, cells), SAMPLE_ROWS))
         return found
 
 

@@ -49,9 +49,12 @@ class LazyFrame(LazyTable):
     def scan(self, table: Any, columns: list[str]) -> Iterator[Any]:
         return (frame.to_arrow() for frame in table.select(columns).collect_batches())
 
-    def pieces(self, table: Any, rows: int) -> Pieces | None:
+    def pieces(self, table: Any, size: int) -> Pieces | None:
         if not _seeks(table):
             return None
+        schema = table.collect_schema()
+        head = table.select(n for n in schema if not schema[n].is_numeric()).head(64).collect()
+        rows = max(1, size // (8 * len(schema) + head.to_arrow().nbytes // max(1, len(head))))
         total = table.select(sys.modules[self.module].len()).collect().item()
         return Pieces(
             [min(rows, total - start) for start in range(0, total, rows)],

@@ -12,9 +12,6 @@ from tffeed.convert.libraries.base import Adapter, LazyTable, Pieces, own_names
 class Array(Adapter):
     module, classes = "pyarrow", ("Array", "ChunkedArray")
 
-    def cell(self, value: Any) -> Any:
-        return Adapter().cell(value)
-
     def plain(self, leaf: Any) -> Any:
         if getattr(leaf.type, "extension_name", "").startswith("pandas."):
             return adapter_of(series := leaf.to_pandas()).plain(series)
@@ -46,7 +43,7 @@ class Dataset(LazyTable):
         for batch in table.to_batches(columns=columns, batch_readahead=2, fragment_readahead=1):
             yield pa.Table.from_batches([batch])
 
-    def pieces(self, table: Any, rows: int) -> Pieces | None:
+    def pieces(self, table: Any, size: int) -> Pieces | None:
         try:
             files = list(table.get_fragments())
         except ValueError:  # It is filtered.

@@ -17,7 +17,8 @@ class Ragged(Adapter):
     def plain(self, leaf: Any) -> Any:
         return leaf.to_list()
 
-    cell = plain  # type: ignore[assignment]
+    def cell(self, value: Any) -> Any:
+        return value.to_list()
 
 
 class Sparse(Adapter):

@@ -153,6 +153,8 @@ class Classes(Label):
 
     def decode(self, predictions: Any, threshold: float) -> Any:
         scores, count, name = np.asarray(predictions), self.n_classes, describe(self.path)
+        if self._are_ids(scores):
+            return self.class_array[self._checked_ids(scores)]
         # Two scores with no class axis could also be one row's two columns; the rank decides.
         if count == 2 and scores.ndim == len(self.shape) + 1:
             scores = scores[..., None]
@@ -166,6 +168,21 @@ class Classes(Label):
             raise ValueError(f"The predictions for {name} hold NaN, so they name no class.")
         ids = scores.argmax(axis=-1) if width == count else (scores[..., 0] > threshold).astype(int)
         return self.class_array[ids]
+
+    def _are_ids(self, values: Array) -> bool:
+        """They have the labels' own shape, or else a last axis of 1, as argmax can leave it."""
+        rank = len(self.shape) + 1
+        if values.dtype.kind in "iu":
+            return values.ndim == rank or values.shape[rank:] == (1,)
+        as_fed = values.dtype.name == self.label_dtype and self.n_classes > 2
+        return as_fed and values.ndim == rank and not (values % 1).any()
+
+    def _checked_ids(self, values: Array) -> Array:
+        ids = values.reshape(values.shape[: len(self.shape) + 1]).astype(INT64)
+        wrong = (ids < 0) | (ids >= self.n_classes)
+        if (unknown := ids[wrong & (ids != (self.label_pad or 0))]).size:
+            raise ValueError(f"{self.name} has {self.n_classes} classes, so no id {unknown[0]}.")
+        return np.where(wrong, 0, ids)  # Padding, as for a one-hot row of zeros.
 
     def class_codes(self, encoded: Column, option: str) -> Array:
         return np.ravel(encoded.values)

@@ -134,7 +134,7 @@ class Values(Codec):
         if name not in names:
             return None
         at = names.index(name)
-        if self.fills[at] is not None or (is_float(self.numpy_dtype) and not self.exact[at]):
+        if is_float(self.numpy_dtype) and not self.exact[at]:
             return None
         if self.kind in TIMES and self.dtype == "int64":
             dtype = "M8[ns]" if self.kind == "time" else "m8[ns]"

@@ -27,11 +27,11 @@ def by_rows(path: KeyPath, leaf: Any) -> Any:
     return leaf.rechunk(dict.fromkeys(range(1, leaf.ndim), -1), method="tasks")
 
 
-def select(leaf: Any, addresses: list[Address]) -> Any:
+def select(leaf: Any, path: KeyPath, addresses: list[Address]) -> Any:
     """A frame with only these columns, if dask can leave out the others and keep its rows."""
     if not hasattr(leaf, "divisions") or leaf.ndim == 1:
         return leaf
-    labels = list(frame_labels(leaf, addresses).values())
+    labels = list(dict.fromkeys(frame_labels(leaf, path, addresses).values()))
     return leaf[labels] if internals.can_drop_columns(leaf) else leaf
 
 
@@ -56,7 +56,7 @@ def dtypes_of(leaf: Any, path: KeyPath, addresses: list[Address]) -> dict[Addres
     if addresses == [path]:
         return {path: leaf.dtype}
     empty = free_rows(leaf)
-    return {address: empty[label].dtype for address, label in frame_labels(leaf, addresses).items()}
+    return {at: empty[label].dtype for at, label in frame_labels(leaf, path, addresses).items()}
 
 
 def tells_all(dtype: Any) -> bool:

@@ -22,9 +22,11 @@ from tffeed.core.errors import DataError
 from tffeed.core.keys import Address, Array, KeyPath, describe
 from tffeed.core.progress import progress
 from tffeed.core.tallies import count_values
+from tffeed.encode.shapes import is_blank
 from tffeed.stores.dask import meta
 from tffeed.stores.dask.graph import Graph
 from tffeed.stores.dask.isolation import Key
+from tffeed.stores.heads import head_of, telling_heads
 
 
 def unpaired(name: str) -> DataError:
@@ -54,7 +56,7 @@ class Survey:
 
     def graph(self, groups: Mapping[KeyPath, list[Address]]) -> Graph:
         """The tasks behind those of these columns that are lazy."""
-        lazy = {path: meta.select(self.leaves[path], groups[path]) for path in self._lazy(groups)}
+        lazy = {at: meta.select(self.leaves[at], at, groups[at]) for at in self._lazy(groups)}
         graph = Graph(lazy, self._kept)
         self.shuffled |= bool(graph.shuffled)
         for path in groups:
@@ -76,15 +78,19 @@ class Survey:
         self.count(groups, vague, labels)
         require_rows(self.n_rows)
         self.heads = heads | self.heads
-        unseen = [address for address in vague if not len(self.heads[address])]
+        unseen = [at for at in vague if not len(self.heads[at]) or is_blank(self.heads[at])]
         for path, own in by_leaf(self.leaves, unseen).items():
-            first = int(np.flatnonzero(np.diff(self.offsets[path]))[0])
-            graph = self.graph({path: own})
-            call = partial(_survey_partition, [path], own, ())
-            self.heads |= graph.result(call, [graph.keys[path][first]])[1]
+            partitions = np.flatnonzero(np.diff(self.offsets[path])).tolist()
+            self.heads |= telling_heads(own, partitions, partial(self._heads, path))
         for address, dtype in dtypes.items():
             if not meta.has_known_categories(dtype):  # Each partition may have other ones.
                 self.heads[address].categories = None
+
+    def _heads(self, path: KeyPath, at: int, own: Sequence[Address]) -> dict[Address, Column]:
+        graph = self.graph({path: list(own)})
+        call = partial(_survey_partition, [path], list(own), ())
+        heads: dict[Address, Column] = graph.result(call, [graph.keys[path][at]])[1]
+        return heads
 
     def count(
         self,
@@ -144,5 +150,7 @@ def _survey_partition(
 ) -> tuple[dict[KeyPath, int], dict[Address, Column], dict[Address, Counter[Any]]]:
     leaves = dict(zip(paths, partitions, strict=True))
     heads = read_columns({at: cut(leaf, 0, SAMPLE_ROWS) for at, leaf in leaves.items()}, sampled)
+    blank = read_columns(leaves, [at for at in sampled if is_blank(heads[at])])
+    heads |= {at: head_of(column) for at, column in blank.items()}
     tallies = {at: count_values(column) for at, column in read_columns(leaves, tallied).items()}
     return {path: n_rows(path, leaf) for path, leaf in leaves.items()}, heads, tallies

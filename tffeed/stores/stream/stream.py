@@ -7,10 +7,11 @@ from operator import itemgetter
 from types import GeneratorType
 from typing import Any
 
-from tffeed.convert.leaves import column_labels, is_dask, is_keras_loader
+from tffeed.convert.leaves import column_labels, is_dask, is_keras_loader, is_lazy_table
 from tffeed.core.errors import DataError
 from tffeed.core.keys import KeyPath, describe
 from tffeed.stores.stream import loaders, upstream
+from tffeed.stores.unreadable import is_async, unreadable
 
 ENDED = object()  # Stands for the item of an iterator that ended before the others.
 
@@ -18,7 +19,13 @@ ENDED = object()  # Stands for the item of an iterator that ended before the oth
 class Stream:
     def __init__(self, leaves: Mapping[KeyPath, Any], chunked: bool) -> None:
         for path, leaf in leaves.items():
-            if is_dask(leaf) or (hasattr(leaf, "shape") and column_labels(leaf) is not None):
+            if is_async(leaf):
+                raise unreadable(path, leaf)
+            if (
+                is_dask(leaf)
+                or is_lazy_table(leaf)
+                or (hasattr(leaf, "shape") and column_labels(leaf) is not None)
+            ):
                 raise TypeError(
                     f"{describe(path)} is a {type(leaf).__name__}, not a stream. "
                     "Use make_feeder, which picks the feeder that reads it."
@@ -96,7 +103,9 @@ class Stream:
 
     def _iterator(self, path: KeyPath, leaf: Any, is_epoch: bool) -> Iterator[Any]:
         source = leaf if isinstance(leaf, Iterable) else leaf()
-        if not isinstance(source, Iterable) or hasattr(source, "columns"):
+        if is_async(source):
+            raise unreadable(path, source)
+        if not isinstance(source, Iterable) or is_lazy_table(source) or hasattr(source, "columns"):
             raise TypeError(
                 f"The function for {describe(path)} returned a {type(source).__name__}. "
                 "It must yield its items, or return an iterable of them."
