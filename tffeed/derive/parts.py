@@ -45,6 +45,12 @@ def splitter(recipe: Recipe, *how: Any) -> "Splitter | HashSplitter":
     return (Splitter if recipe.by_position else HashSplitter)(recipe, *how)
 
 
+def _names_label(recipe: Recipe, name: Any) -> bool:
+    if isinstance(name, bool) or not isinstance(name, str | int):
+        return False
+    return any(str(name) == str(key) for label in recipe.labels for key in label.keys)
+
+
 class Splitter:
     def __init__(
         self, recipe: Recipe, stratify: Any, groups: Any, ordered: bool, random_state: RandomState
@@ -83,7 +89,7 @@ class Splitter:
         if repeats and groups is None:
             self._groups = factorize(Column(rows))
         self._strata = None
-        if stratify is True or (isinstance(stratify, str | int) and stratify is not False):
+        if stratify is True or _names_label(recipe, stratify):
             self._strata = class_of_each_item(recipe, "stratify", stratify).astype(np.int32) + 1
         elif stratify is not False:
             self._strata = codes(recipe, stratify, "stratify")
