@@ -1,7 +1,7 @@
 """Which epoch a feeder's next training pass begins with."""
 
 import threading
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 
 class Loop(NamedTuple):
@@ -10,24 +10,30 @@ class Loop(NamedTuple):
     done: int
     steps: int | None
     steps_at_once: int = 1  # From endless data, each of its epochs takes a multiple of this.
+    step: int = 0  # The steps of its next epoch that are done too.
+    stops: Literal["between epochs", "anywhere"] | None = None  # Where it may have to resume.
 
     @property
     def endless_steps(self) -> int:
         return -(-(self.steps or 0) // self.steps_at_once) * self.steps_at_once
 
     def start(self, epochs: int | None, steps: int | None, repeated: bool) -> tuple[int, int]:
-        """The epoch and step that it has reached in passes of `epochs` epochs of `steps`."""
-        if not (self.done and self.steps):
+        """The epoch and step that it has reached in passes of `epochs` epochs of `steps`.
+
+        With a finite pass, the step counts from where that pass began, and may span epochs.
+        """
+        if not (self.done or self.stops) or not (self.steps or self.stops == "anywhere"):
             return self.done * (epochs or 1), 0
-        if steps and not epochs:
-            return divmod(self.done * self.endless_steps, steps)
-        overruns = repeated and self.endless_steps != self.steps
-        if steps and epochs and self.steps in (steps, epochs * steps) and not overruns:
-            return self.done * self.steps // steps, 0
+        if self.steps and steps and not epochs:
+            return divmod(self.done * self.endless_steps + self.step, steps)
+        if self.steps and steps and epochs and self.steps in (steps, epochs * steps):
+            goes_on = repeated or self.steps < epochs * steps
+            if not goes_on or self.endless_steps == self.steps:
+                return self.done * self.steps // steps, self.step
         # Whether a finite pass of another length was repeated or cut short cannot be seen here.
         raise ValueError(
-            f"Keras resumes with epochs of {self.endless_steps} steps, which are not this "
-            "dataset's own, so its place in the data is unknown. Use dataset(..., epochs=None) "
+            f"Keras's epochs of {self.endless_steps or 'unknown'} steps are not this dataset's "
+            "own, so a resumed run's place in the data is unknown. Use dataset(..., epochs=None) "
             "with steps_per_epoch instead of repeat() or take(), and give a stream n_samples."
         )
 
@@ -63,6 +69,11 @@ class EpochCounter:
         """Only its first pass is moved. Later ones follow on, and may be opened by a prefetch."""
         with self._lock:
             self._leader, self._pace = loop, None
+
+    @property
+    def awaits_pass(self) -> bool:
+        """Whether no pass has begun since `follow`."""
+        return self._leader is not None
 
     def finish(self, count: int) -> None:
         """One of that loop's epochs is over. An endless pass may have run through several."""

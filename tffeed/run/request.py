@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import count
+from itertools import count, islice
 from typing import Any, Literal, NamedTuple, get_args
 
 from tffeed.core.arguments import choice, whole
@@ -139,7 +139,9 @@ class Request:
             steps = self.schedule.steps if self.schedule else None
             first, step = self.counter.claim(self.epochs, steps, self.one_shot)
         epochs = count(first) if self.epochs is None else range(first, first + self.epochs)
-        return (Span(epoch, step if epoch == first else 0) for epoch in epochs)
+        skipped, step = divmod(step, self.schedule.steps) if self.schedule else (0, 0)
+        left = islice(epochs, skipped, None)
+        return (Span(epoch, step if epoch == first + skipped else 0) for epoch in left)
 
     def length(self) -> int | None:
         """The batches in a pass that starts now."""

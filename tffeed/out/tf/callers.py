@@ -1,7 +1,7 @@
 """Who is using a dataset right now.
 
 Neither `Dataset.zip` nor Keras tells a dataset what it is given to, and some of those uses go
-wrong in silence. The stack is the only place that shows them. It is only read, and only to refuse.
+wrong in silence. The stack is the only place that shows them. It is only read.
 """
 
 import sys
@@ -46,6 +46,14 @@ def counting_fit(training: bool) -> Any:
             if steps is None and is_fed and hasattr(callbacks, "on_epoch_begin"):
                 return callbacks
     return None
+
+
+def fit_of(model: Any) -> dict[str, Any]:
+    """The variables of the innermost `fit` that this model is in."""
+    for frame in _upwards(sys._getframe()):
+        if frame.f_code.co_name == "fit" and frame.f_locals.get("self") is model:
+            return dict(frame.f_locals)
+    return {}
 
 
 def _upwards(*innermost: FrameType | None) -> Iterator[FrameType]:

@@ -11,6 +11,7 @@ from tffeed.core.keys import ROLES, flatten_roles, rebuild
 from tffeed.out.batch import batches_of
 from tffeed.out.tf import bridge, wire
 from tffeed.out.tf.bridge import Dataset
+from tffeed.out.tf.draws import NeedsSeed
 from tffeed.out.tf.hooks import apply_hooks
 from tffeed.out.tf.length import with_length
 from tffeed.out.tf.lift import NeedsSample
@@ -23,20 +24,30 @@ from tffeed.run.request import Request
 Arrange = Callable[[Any, Any, Any], Any]  # Makes a dataset's element from x, y and weight.
 
 
-def elements(request: Request, arrange: Arrange) -> tuple[Dataset, Sender]:
+def elements(
+    request: Request, arrange: Arrange, around: Callable[[Any], Any] = lambda hooked: hooked
+) -> tuple[Dataset, Sender]:
+    """`around` may wrap the function that puts a batch through the hooks."""
     if not request.hooks:
         return _pull(request, request.slots, lambda raw: arrange(*map(raw.get, ROLES)))
-    dataset, sender = _pull(request, [*request.slots, *notes(request)], dict)
 
+    @around
     def hooked(raw: dict[str, Any]) -> Any:
         x, y, weight = apply_hooks(request, raw)
         return arrange(x, y, lined_up(y, weight))
 
+    def mapped(seeded: bool) -> tuple[Dataset, Sender]:
+        dataset, sender = _pull(request, [*request.slots, *notes(request, seeded)], dict)
+        try:
+            return map_batches(dataset, hooked, request), sender
+        except NeedsSample:
+            _try_on_first_batch(request)
+            return map_batches(dataset, hooked, request), sender
+
     try:
-        return map_batches(dataset, hooked, request), sender
-    except NeedsSample:
-        _try_on_first_batch(request)
-        return map_batches(dataset, hooked, request), sender
+        return mapped(seeded=False)
+    except NeedsSeed:
+        return mapped(seeded=True)
 
 
 def _pull(

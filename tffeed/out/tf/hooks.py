@@ -17,6 +17,7 @@ from tffeed.core.signatures import (
     takes_weight,
 )
 from tffeed.out.tf.alignment import check_turned_alike, still_weighed
+from tffeed.out.tf.draws import drawing_from, has_random_layers
 from tffeed.out.tf.layers import Layers, moving_layers
 from tffeed.out.tf.lift import asserting, invoke
 from tffeed.out.tf.rows import Padded, knowing, note_padding, padding_of
@@ -32,7 +33,10 @@ _TAKES = {
 
 def need_stamp(request: Request) -> bool:
     hooks = flatten(request.hooks, ()).values() if request.hooks else ()
-    return any({"epoch", "seed"} & parameters(hook).keys() for hook in filter(callable, hooks))
+    return any(
+        {"epoch", "seed"} & parameters(hook).keys() or has_random_layers(_inside(hook))
+        for hook in filter(callable, hooks)
+    )
 
 
 def apply_hooks(request: Request, raw: Mapping[str, Any]) -> tuple[Any, Any, Any]:
@@ -43,7 +47,7 @@ def apply_hooks(request: Request, raw: Mapping[str, Any]) -> tuple[Any, Any, Any
         Padded(leaves[path], raw["lengths"][:, place], value)
         for place, (path, value) in enumerate(request.outputs.pad_values().items())
     ]
-    with knowing(padded):
+    with knowing(padded), drawing_from(batch.seed):
         batch.map_x("input_map", hooks.get("input_map"))
         if batch.y is not None:
             batch.map_y(hooks.get("output_map"))
@@ -64,9 +68,11 @@ class _Batch:
         self._labels = request.outputs.traits(filler=request.policy == "pad")
         self._training = request.mode == "train"
         self._extras: dict[str, Any] = {"training": self._training}
+        self.seed = None
         if "stamp" in raw:
             stamp = raw["stamp"][0]
-            self._extras |= {"seed": tf.cast(stamp[:2], tf.int32), "epoch": stamp[2]}
+            self.seed = tf.cast(stamp[:2], tf.int32)
+            self._extras |= {"seed": self.seed, "epoch": stamp[2]}
         filler = raw.get("filler")
         self._real_rows = None if filler is None else tf.shape(filler)[0] - filler[0]
 

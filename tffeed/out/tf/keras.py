@@ -8,8 +8,7 @@ import tensorflow as tf
 from tffeed.core.keys import KeyPath, rebuild
 from tffeed.encode.outputs import Slot
 from tffeed.order.epochs import EpochCounter, Loop
-
-_KERAS_3 = hasattr(tf.keras, "ops")
+from tffeed.out.tf.fit import KERAS_3
 
 
 def inputs(slots: Sequence[Slot]) -> Any:
@@ -35,15 +34,27 @@ class FollowEpochs(tf.keras.callbacks.Callback):  # type: ignore[misc]
     def __init__(self, counter: EpochCounter) -> None:
         super().__init__()
         self._counter, self._starting = counter, True
+        self._settings: tuple[Any, ...] = (counter,)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Without the model and the fit, which Keras hands over anew."""
+        return type(self), self._settings
+
+    def __deepcopy__(self, memo: Any) -> "FollowEpochs":
+        """KerasTuner copies the callbacks for each trial, but not the data."""
+        return type(self)(*self._settings)
+
+    def loop(self, epoch: int) -> Loop:
+        # Keras 3 runs an epoch's last execution in full. Keras 2 cuts it short.
+        at_once = self.model.steps_per_execution if KERAS_3 else 1
+        return Loop(epoch, (self.params or {}).get("steps"), at_once)
 
     def on_train_begin(self, logs: Any = None) -> None:
         self._starting = True
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         if self._starting:
-            # Keras 3 runs an epoch's last execution in full. Keras 2 cuts it short.
-            at_once = self.model.steps_per_execution if _KERAS_3 else 1
-            self._counter.follow(Loop(epoch, (self.params or {}).get("steps"), at_once))
+            self._counter.follow(self.loop(epoch))
         self._starting = False
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:

@@ -9,6 +9,10 @@ from tffeed.run.request import ENDLESS, Request
 def with_length(dataset: Dataset, request: Request) -> Dataset:
     if not fits_in_graph(request) or (length := request.length()) is None:
         return dataset
+    if request.counter and length != ENDLESS:
+        # A pass that resumes within an epoch is shorter, which an assertion would fail on. tf.data
+        # takes this empty tail for endless, and so the whole for as long as what is taken of it.
+        return dataset.concatenate(dataset.take(0).repeat()).take(length)
     count = tf.data.INFINITE_CARDINALITY if length == ENDLESS else length
     return dataset.apply(tf.data.experimental.assert_cardinality(count))
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from tffeed.core.machine import cores
+from tffeed.out.tf import draws
 from tffeed.out.tf.flow import follow, made_by_rows
 from tffeed.out.tf.lift import asserting, invoke, unconverted
 from tffeed.out.tf.wire import Tensor
@@ -47,19 +48,19 @@ def map_rows(
 ) -> Any:
     by_row = {"weight": keywords.pop("weight")} if "weight" in keywords else {}
     paddings = list(map(_inherited_padding, tf.nest.flatten((arguments, by_row))))
-    seeds = {}
+    seeds, drawing = {}, draws.by_row()
+    count = tf.shape(tf.nest.flatten(arguments)[0])[0]
     if "seed" in keywords:
-        count = tf.shape(tf.nest.flatten(arguments)[0])[0]
         seeds["seed"] = tf.random.stateless_uniform(
             [count, 2], keywords.pop("seed"), 0, 2**30, tf.int32
         )
 
     def call(row: Any) -> Any:
-        with knowing([]):
+        with knowing([]), drawing(row[3]):
             result = invoke(function, row[0], row[1] | row[2] | keywords)
         return tf.nest.map_structure(tf.convert_to_tensor, result)
 
-    rows = arguments, by_row, seeds
+    rows = arguments, by_row, seeds, tf.range(count)
     inputs = tf.nest.flatten(rows)
     lengths = {place: padded.lengths for place, padded in enumerate(paddings) if padded}
 

@@ -50,9 +50,9 @@ class Sender(Opener):
         )
 
 
-def notes(request: Request) -> list[Slot]:
+def notes(request: Request, seeded: bool = False) -> list[Slot]:
     """What hooks need beside a batch's data."""
-    notes = [_STAMP] * need_stamp(request) + [_FILLER] * (request.policy == "pad")
+    notes = [_STAMP] * (seeded or need_stamp(request)) + [_FILLER] * (request.policy == "pad")
     # The length of each row, for each padded leaf.
     if padded := sum(slot.padded for slot in request.slots):
         notes.append(Slot(("lengths",), np.dtype(np.int32), (padded,)))

@@ -115,6 +115,10 @@ class _Numbered(Guarded):
         return super().filter(predicate, name)
 
 
+def request_of(data: Any) -> Request | None:
+    return data._request if isinstance(data, Guarded) else None
+
+
 def check_seed_is_shared(request: Request) -> None:
     if request.reorders:
         require_shared(request.recipe.options.seed)

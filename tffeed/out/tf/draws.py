@@ -1,0 +1,130 @@
+"""Make Keras's random layers draw from the hook's seed.
+
+A layer keeps a counter, which batches that are mapped in parallel reach in any order. Keras has no
+argument for a seed, so while hooks are traced, its generators answer from the batch's seed instead.
+"""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+import tensorflow as tf
+
+from tffeed.core.signatures import is_layer
+from tffeed.order.random import digest
+from tffeed.out.tf.lift import unconverted
+from tffeed.out.tf.wire import Tensor
+
+_KERAS_2_DRAWS = ("random_normal", "random_uniform", "truncated_normal", "dropout")
+_KERAS_2_SEED = "make_seed_for_stateless_op"
+
+
+class NeedsSeed(Exception):
+    """A layer inside a function has drawn, so the hooks must be traced again with a seed."""
+
+
+@dataclass
+class Draws:
+    """The draws of one batch, or of one row."""
+
+    seed: Tensor | None
+    graph: Any = field(default_factory=tf.compat.v1.get_default_graph)
+    counts: dict[Any, int] = field(default_factory=dict)  # By generator, in order of first use.
+
+    def next(self, generator: Any, own_seed: int | None) -> Tensor:
+        """Layers that were given one seed draw alike, as they do in Keras."""
+        count = self.counts[generator] = self.counts.get(generator, 0) + 1
+        name = f"layer {list(self.counts).index(generator)}" if own_seed is None else own_seed
+        offset = tf.constant([digest(name, count) % 2**30, 0], tf.int32)
+        return offset if self.seed is None else self.seed + offset
+
+    def reach_here(self) -> bool:
+        """Not into a loop, which would repeat one draw, nor a `tf.function`, which outlives us."""
+        graph = tf.compat.v1.get_default_graph()
+        while graph is not self.graph and type(graph).__name__ == "CondBranchFuncGraph":
+            graph = graph.outer_graph
+        return graph is self.graph and not tf.executing_eagerly()
+
+
+_draws: ContextVar[Draws | None] = ContextVar("draws", default=None)
+_tracing = threading.RLock()
+
+
+def has_random_layers(hook: Any) -> bool:
+    return is_layer(hook) and any(hasattr(layer, "seed") for layer in hook._flatten_layers())
+
+
+@contextmanager
+def drawing_from(seed: Tensor | None) -> Iterator[None]:
+    draws = Draws(seed)
+    with _tracing, ExitStack() as undo:
+        undo.callback(_draws.reset, _draws.set(draws))
+        generator, methods = _seeded_methods()
+        for name, method in methods.items():
+            undo.callback(setattr, generator, name, getattr(generator, name))
+            setattr(generator, name, method)
+        yield
+    if draws.counts and seed is None:
+        raise NeedsSeed
+
+
+def by_row() -> Callable[[Tensor], Any]:
+    """A context for each trace of a function of one row, which takes the row's number."""
+    batch = _current()
+    before = dict(batch.counts) if batch else {}
+
+    @contextmanager
+    def drawing(row: Tensor) -> Iterator[None]:
+        draws = None
+        if batch:
+            seed = None if batch.seed is None else batch.seed + row * [1, 0]
+            draws = Draws(seed, counts=dict(before))
+        token = _draws.set(draws)
+        try:
+            yield
+        finally:
+            _draws.reset(token)
+        if batch and draws:
+            batch.counts |= draws.counts
+
+    return drawing
+
+
+def _current() -> Draws | None:
+    draws = _draws.get()
+    return draws if draws and draws.reach_here() else None
+
+
+@cache
+def _seeded_methods() -> tuple[Any, dict[str, Any]]:
+    """Keras's class of generators, and what replaces its methods."""
+    if hasattr(tf.keras, "random"):
+        kind = tf.keras.random.SeedGenerator
+        return kind, {"next": _seeded(kind.next, "_initial_seed", lambda seed, *_, **__: seed)}
+    kind = type(tf.keras.layers.Dropout(0, name="probe")._random_generator)
+
+    def stateless(name: str) -> Callable[..., Any]:
+        def draw(seed: Tensor, *arguments: Any, **keywords: Any) -> Any:
+            stand_in = kind(0, rng_type="stateless")
+            setattr(stand_in, _KERAS_2_SEED, lambda: seed)
+            method = stand_in_methods.get(name, lambda _: seed)
+            return method(stand_in, *arguments, **keywords)
+
+        return _seeded(getattr(kind, name), "_seed", draw)
+
+    stand_in_methods = {name: getattr(kind, name) for name in _KERAS_2_DRAWS}
+    return kind, {name: stateless(name) for name in (*_KERAS_2_DRAWS, _KERAS_2_SEED)}
+
+
+def _seeded(original: Any, own_seed: str, draw: Callable[..., Any]) -> Callable[..., Any]:
+    @unconverted
+    def method(generator: Any, *arguments: Any, **keywords: Any) -> Any:
+        if not (draws := _current()):
+            return original(generator, *arguments, **keywords)
+        return draw(draws.next(generator, getattr(generator, own_seed)), *arguments, **keywords)
+
+    return method
