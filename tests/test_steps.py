@@ -37,6 +37,15 @@ def test_a_changing_order_cannot_be_split(build, options):
         dataset.shard(2, 1)
 
 
+def test_unshuffled_buckets_change_their_order_too():
+    rows = [[1] * length for length in range(1, 51)]
+    bucketed = DataFeeder(rows, batch_size=8, pad_value=0, bucket=True, shuffle=False)
+    first, second = ([b.index.tolist() for b in bucketed.batches("train")] for _ in range(2))
+    assert first != second
+    with pytest.raises(ValueError, match=r"split\(\)"):
+        bucketed.dataset("train").skip(2)
+
+
 @pytest.mark.parametrize("build", BUILT_ON)
 def test_a_fixed_order_can_be_split_and_zipped(build):
     for fixed in (

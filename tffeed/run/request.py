@@ -111,9 +111,10 @@ class Request:
     @property
     def reorders(self) -> bool:
         """Whether one epoch's order differs from the next one's."""
-        options = self.recipe.options
-        rolls = self.policy == "roll_over" or bool(options.balance)
-        return self.mode == "train" and (options.shuffle or rolls)
+        if self.training is None:
+            return False
+        sampled = self.training.order is not None
+        return self.recipe.options.shuffle or sampled or self.policy == "roll_over"
 
     @lazy
     def batch_size(self) -> int | None:
