@@ -1,30 +1,43 @@
-"""Predict arrival delays for 336,776 flights. Cancelled ones have no label, and get weight 0."""
+"""Predict arrival delays from a CSV file with text, dates and gaps, and serve the model."""
+
+import tempfile
 
 import keras
 import numpy as np
 import pandas as pd
+import tensorflow as tf
 from data_files import FLIGHTS
 
 from tffeed import DataFeeder
+from tffeed.prepare import Number
 
 keras.utils.set_random_seed(0)
-feeder = DataFeeder(
-    pd.read_csv(FLIGHTS),
-    target="arr_delay",
-    ignore_label=np.nan,
-    columns=["dep_delay", "carrier", "dest"],
-    by_column=True,
-    fill={"dep_delay": 0},
-    batch_size=512,
-)
-train, test = feeder.split(0.9, 0.1, groups="day")
+flights = pd.read_csv(FLIGHTS).query("arr_delay.notna()")
+columns = ["dep_delay", "distance", "carrier", "tailnum", "dest", "time_hour"]
+rules = {"arr_delay": Number()}  # Scale the label too. The other columns get "auto".
+feeder = DataFeeder(flights, target="arr_delay", columns=columns, prepare=rules, batch_size=1024)
 
-inputs = feeder.keras_inputs()
-texts = [keras.layers.Hashing(1024)(inputs[name]) for name in ("carrier", "dest")]
-features = [inputs["dep_delay"], *(keras.layers.Embedding(1024, 4)(text) for text in texts)]
-model = keras.Model(inputs, keras.layers.Dense(1)(keras.layers.concatenate(features)))
-model.compile(keras.optimizers.Adam(0.01), "mae", weighted_metrics=["mae"])
-model.fit(train.dataset("train"), epochs=2, shuffle=False, verbose=0)
+errors = []
+for train, val in feeder.kfold(5, groups="day"):  # Each fold learns from its own training rows.
+    inputs = train.keras_inputs()
+    embedded = keras.layers.Embedding(train.vocabulary_size, 4)(inputs["categories"])
+    joined = keras.layers.concatenate([inputs["numbers"], keras.layers.Flatten()(embedded)])
+    model = keras.Model(inputs, keras.layers.Dense(1)(joined))
+    model.compile(keras.optimizers.Adam(0.01), "mae")
+    model.fit(train.dataset("train"), shuffle=False, verbose=0)
+    minutes = val.decode(model.predict(val.dataset("predict"), verbose=0))
+    errors.append(abs(minutes[:, 0] - flights["arr_delay"].to_numpy()[val.to_numpy().index]).mean())
 
-_, error = model.evaluate(test.dataset("eval"), verbose=0)
-print(f"Mean error on held-out days: {error:.1f} minutes")
+with tempfile.TemporaryDirectory() as folder:
+    train.export(model, folder)
+    serve = tf.saved_model.load(folder).signatures["serving_default"]
+    answer = serve(
+        dep_delay=np.array([60.0]),
+        distance=np.array([np.nan]),
+        carrier=tf.constant(["UA"]),
+        tailnum=tf.constant([""]),
+        dest=tf.constant(["never seen"]),
+        time_hour=np.array([pd.Timestamp("2013-12-24T17:00Z").value]),
+    )
+error, delay = np.mean(errors), answer["labels"].numpy().item()
+print(f"Mean error on held-out days: {error:.1f} minutes. This flight: {delay:.0f} minutes late.")

@@ -1,0 +1,5 @@
+"""The rules of the option `prepare`."""
+
+from tffeed.core.preparing import Category, Date, Number
+
+__all__ = ["Category", "Date", "Number"]
