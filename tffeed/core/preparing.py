@@ -67,6 +67,9 @@ RULES: dict[str, type[ColumnRule]] = {"Number": Number, "Category": Category, "D
 Prepare = Literal["auto"] | ColumnRule | Mapping[Any, Literal["auto"] | ColumnRule | None] | None
 
 
+AS_IT_IS = "as it is"  # None in a dict of rules, where a key that is left out means "auto".
+
+
 def check_rules(name: str, value: Any) -> Any:
     for rule in value.values() if isinstance(value, Mapping) else [value]:
         if isinstance(rule, ColumnRule | None) or (isinstance(rule, str) and rule == "auto"):
@@ -77,4 +80,6 @@ def check_rules(name: str, value: Any) -> Any:
             f'{name} takes "auto", or Number(), Category() or Date() from tffeed.prepare, alone '
             f"or in a dict by column, not {rule!r}."
         )
+    if isinstance(value, Mapping):
+        return {key: rule or AS_IT_IS for key, rule in value.items()}
     return value

@@ -1,4 +1,4 @@
-"""Read dates, durations and numbers out of text. Each word is read once, however many rows use it."""
+"""Read dates, durations and numbers out of text. Each distinct word is read once."""
 
 from collections.abc import Callable
 from typing import Any

@@ -17,6 +17,7 @@ from tffeed.core.keys import Array
 from tffeed.core.preparing import Category, Number
 from tffeed.encode import parsing
 from tffeed.encode.faults import show
+from tffeed.encode.prepare.ops import NUMPY
 from tffeed.encode.prepare.steps import DAY, Calendar, Lookup, Scaling, Step, signed_log
 from tffeed.encode.totals import Counts, Median, Moments
 
@@ -61,7 +62,7 @@ class NumberLearner:
         values = column.values.reshape(-1, self._width)
         self._moments.add(values)
         if self._logs:
-            self._logs.add(signed_log(np, values.astype(np.float64, copy=False)))
+            self._logs.add(signed_log(NUMPY, values.astype(np.float64, copy=False)))
         if self._median:
             self._median.add(values)
 
@@ -78,7 +79,7 @@ class NumberLearner:
             raise _no_value(self._name + f"[..., {seen.count.argmin()}]" * (self._width > 1))
         fill, moments = self._fill(), copy.deepcopy(self._logs or seen)
         if fill is not None:  # What is scaled is the filled column.
-            moments.fill(signed_log(np, fill) if self._logs else fill)
+            moments.fill(signed_log(NUMPY, fill) if self._logs else fill)
         shift, scale = _spread(moments)
         if rule.scale == "minmax":
             shift, scale = moments.min, moments.max - moments.min
@@ -216,7 +217,7 @@ class _Likeness:
 
 
 class TextLearner:
-    """What "auto" does with text: it learns dates and categories at once, and chooses at the end."""
+    """What "auto" does with text: learn it as dates and as categories, and choose at the end."""
 
     def __init__(self, name: str, key: Any) -> None:
         self._name, self._key, self._present = name, key, 0

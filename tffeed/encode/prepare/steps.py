@@ -5,8 +5,9 @@ floats with NaN for a gap, int64 with the minimum, or text with "".
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,38 +15,16 @@ import pyarrow as pa
 from tffeed.core.column import Column
 from tffeed.core.keys import Array
 from tffeed.core.lazy import lazy
-from tffeed.encode.labels import positions_in
 from tffeed.encode.parsing import NO_TIME
+from tffeed.encode.prepare.ops import Ops
 
 GAP, UNSEEN, FIRST_VALUE = range(3)  # A column's ids.
+
+_LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 
 DAY = 86_400 * 10**9
 # Each period in nanoseconds, and how far into it 1970 began. A week begins on Monday.
 _PERIODS = {"day": (DAY, 0), "week": (7 * DAY, 3 * DAY), "year": (DAY * 146_097 // 400, 0)}
-
-
-class Ops(Protocol):
-    """What NumPy and TensorFlow spell differently."""
-
-    def cast(self, values: Any, dtype: str) -> Any: ...
-    def where(self, condition: Any, then: Any, otherwise: Any) -> Any: ...
-    def is_nan(self, values: Any) -> Any: ...
-    def is_inf(self, values: Any) -> Any: ...
-    def sign(self, values: Any) -> Any: ...
-    def log1p(self, values: Any) -> Any: ...
-    def sin(self, values: Any) -> Any: ...
-    def cos(self, values: Any) -> Any: ...
-    def pick(self, values: Any, positions: tuple[int, ...]) -> Any:
-        """Some positions of the last axis."""
-
-    def join(self, parts: list[Any]) -> Any:
-        """Side by side along the last axis."""
-
-    def look_up(self, step: "Lookup", values: Any) -> Any:
-        """The int32 id of each value."""
-
-    def refuse(self, values: Any, wrong: Any, problem: str, fix: str) -> Any:
-        """`values`, unless any is marked in `wrong`."""
 
 
 class Features(NamedTuple):
@@ -55,8 +34,8 @@ class Features(NamedTuple):
     marks: list[Any]
 
 
-def signed_log(ops: Any, values: Any) -> Any:
-    return ops.sign(values) * ops.log1p(abs(values))
+def signed_log(ops: Ops, values: Any) -> Any:
+    return ops.math.sign(values) * ops.math.log1p(abs(values))
 
 
 @dataclass(frozen=True)
@@ -73,19 +52,34 @@ class Scaling:
         values, marks = ops.cast(values, "float64"), []
         shift, scale, fill = self._arrays
         if fill is not None:
-            gaps = ops.is_nan(values)
-            values = ops.where(gaps, fill, values)
+            gaps = values != values
+            values = ops.fill(values, gaps, fill)
             marks = [ops.cast(ops.pick(gaps, self.marked), "float32")] if self.marked else []
         values = signed_log(ops, values) if self.log else values
         scaled = ops.cast((values - shift) / scale, "float32")  # Cast last, for large offsets.
-        problem = "a value that float32 cannot hold once it is scaled"
-        return Features([ops.refuse(scaled, ops.is_inf(scaled), problem, "Clip it.")], marks)
+        return Features([scaled], marks)
 
-    def undo(self, ops: Any, scaled: Any) -> Any:
-        """`ops` also has `expm1`."""
+    def check(self, ops: Ops, values: Any) -> Any:
+        """The values, unless one would be infinite once it is scaled."""
+        if self.log:
+            return values
+        shift, scale, _ = self._arrays
+        wrong = abs(ops.cast(values, "float64") - shift) > scale * _LARGEST_FLOAT32
+        problem = "a value that float32 cannot hold once it is scaled"
+        return ops.refuse(values, wrong, problem, 'Clip it, or use Number(scale="log").')
+
+    @lazy
+    def surely_held(self) -> float:
+        """No value up to this size fails `check`."""
+        return min(self.scale) * _LARGEST_FLOAT32 - max(map(abs, self.shift))
+
+    def at(self, position: int) -> "Scaling":
+        return Scaling((self.shift[position],), (self.scale[position],), self.log)
+
+    def undo(self, ops: Ops, scaled: Any) -> Any:
         shift, scale, _ = self._arrays
         values = ops.cast(scaled, "float64") * scale + shift
-        return ops.sign(values) * ops.expm1(abs(values)) if self.log else values
+        return ops.math.sign(values) * ops.math.expm1(abs(values)) if self.log else values
 
     def names(self, columns: list[str]) -> Features:
         return Features(columns, [f"{columns[at]}_missing" for at in self.marked])
@@ -108,10 +102,10 @@ class Calendar:
         for period, start in _PERIODS.values():
             angle = ops.cast(times % period + start, "float64") * (2 * math.pi / period)
             angle = ops.cast(angle, "float32")
-            values += [ops.sin(angle) * radius, ops.cos(angle) * radius]
+            values += [ops.math.sin(angle) * radius, ops.math.cos(angle) * radius]
         shift, scale = np.float64(self.shift), np.float64(self.scale)
         scaled = ops.cast((ops.cast(times, "float64") - shift) / scale, "float32")
-        return Features([*values, ops.where(known, scaled, np.float32(0))], [])
+        return Features([*values, ops.fill(scaled, ~known, np.float32(0))], [])
 
     def names(self, columns: list[str]) -> Features:
         waves = [f"{period}_{wave}" for period in _PERIODS for wave in ("sin", "cos")]
@@ -143,7 +137,8 @@ class Lookup:
     def ids(self, column: Column) -> Array:
         if column.words is None:
             keys, ids = self._ints
-            return ids[positions_in(keys, column.values)]
+            at = keys.searchsorted(column.values, "right") - 1  # The first key is the least int.
+            return np.where(keys[at] == column.values, ids[at], np.int32(UNSEEN))
         column = column.compact()
         words, table = column.words.cast(pa.large_binary()), self._words
         found = [table.get(word, UNSEEN) for word in words.to_numpy(zero_copy_only=False)]
@@ -155,10 +150,22 @@ class Lookup:
 
     @lazy
     def _ints(self) -> tuple[Array, Array]:
-        """The values in order, and their ids with that of any other value last."""
         keys, ids = zip(*sorted(self.table(text=False).items()), strict=True)
-        return np.array(keys, np.int64), np.array([*ids, UNSEEN], np.int32)
+        return np.array(keys, np.int64), np.array(ids, np.int32)
 
 
 Step = Scaling | Calendar | Lookup
+
+
+def joined(ops: Ops, steps: Sequence[Step], columns: Sequence[Any]) -> Any:
+    """The features of several columns, side by side on the last axis."""
+    features = [step.apply(ops, column) for step, column in zip(steps, columns, strict=True)]
+    return ops.join(in_order(features))
+
+
+def in_order(features: Sequence[Features]) -> list[Any]:
+    values = [part for own in features for part in own.values]
+    return values + [part for own in features for part in own.marks]
+
+
 STEPS: dict[str, type[Step]] = {"Scaling": Scaling, "Calendar": Calendar, "Lookup": Lookup}

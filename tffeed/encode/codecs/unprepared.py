@@ -1,0 +1,190 @@
+"""A column that `prepare` is to work on, in the form that learners and steps take.
+
+Numbers are floats with NaN for a gap, dates and int categories are int64 with the minimum, and
+text has "". A cache that is made before learning holds these.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass, replace
+from typing import Any, NoReturn, Self
+
+import numpy as np
+
+from tffeed.core.column import ALL, TIMES, Column, Positions
+from tffeed.core.keys import Address, Array, KeyPath, describe
+from tffeed.core.preparing import AS_IT_IS, RULES, Category, ColumnRule, Date, Number
+from tffeed.encode import casts
+from tffeed.encode.codecs.classes import Classes
+from tffeed.encode.codecs.target import Target
+from tffeed.encode.codecs.values import Values
+from tffeed.encode.faults import refuse
+from tffeed.encode.keyed import Keyed
+from tffeed.encode.leaf import Leaf
+from tffeed.encode.parsing import NO_TIME, blank
+from tffeed.encode.shapes import row_shape
+
+NOT_LEARNT = (
+    "This feeder has prepare, and has not learnt yet. Use feeder.learn() to learn from all its "
+    "rows, or the parts from split() or kfold(), which learn from the first part."
+)
+
+
+@dataclass(frozen=True)
+class Unprepared(Values):
+    mark = "rule"
+    mend = casts.Mend(
+        "Give Number an impute, or drop those rows.", "Clip it, or turn it into NaN, which is a gap."
+    )
+    must_learn = True
+
+    rule: tuple[Any, ...] = ("auto",)  # The rule's name and arguments. "auto" stays only for text.
+    merged: bool = False  # Whether it joins its frame's "numbers" or "categories".
+
+    @classmethod
+    def suits(cls, leaf: Leaf) -> bool:
+        rule = leaf.option("prepare")
+        return rule != AS_IT_IS and (rule is not None or leaf.options["prepare"].by_key)
+
+    @classmethod
+    def learn(cls, leaf: Leaf) -> Self:
+        codec = cls._for_rule(leaf)
+        one_each = codec.shape == () or (codec.is_number and len(codec.fixed_shape) == 1)
+        in_frame = leaf.path not in leaf.source.layout and not leaf.option("by_column")
+        codec = replace(codec, merged=in_frame and one_each and not codec.ragged)
+        return codec.filled(leaf.options["fill"])._padding(leaf)
+
+    @classmethod
+    def _for_rule(cls, leaf: Leaf) -> Self:
+        if any(asked is not None for asked in leaf.asked):
+            raise ValueError(
+                f"dtype cannot be set for {describe(leaf.path)}, since prepare gives float32 "
+                "numbers and int32 ids. Name its rule instead, or cast it in input_map."
+            )
+        form, column = leaf.form(), leaf.typical[0]
+        rule = leaf.option("prepare")
+        rule = rule if isinstance(rule, ColumnRule) else _suited(column)
+        shape = form.shape if row_shape(column) else ()
+        if isinstance(rule, Number):
+            kind = "duration" if form.kind == "duration" else "number"
+            narrow = shape and form.kind == "number" and np.can_cast(column.values.dtype, "f4")
+            dtype = "float32" if narrow else "float64"
+            shape = form.shape or ((1,) if cls.role == "x" else ())
+        elif isinstance(rule, Date):
+            kind, dtype = "time", "int64"
+        elif form.kind == "number" and not column.dense().gaps().all():
+            kind, dtype = "number", "int64"
+        else:
+            kind, dtype = "text", "object"
+        stored = ("auto",) if rule is None else (type(rule).__name__, *astuple(rule))
+        width = len(leaf.sample)
+        return cls(leaf.path, kind, dtype, shape, form.columns, fills=(None,) * width, rule=stored)
+
+    @property
+    def column_rule(self) -> ColumnRule | None:
+        """None for text that "auto" has yet to judge."""
+        name, *arguments = self.rule
+        return None if name == "auto" else RULES[name](*arguments)
+
+    @property
+    def is_number(self) -> bool:
+        return self.rule[0] == "Number"
+
+    @property
+    def source(self) -> Address:
+        return self.path
+
+    @property
+    def holds(self) -> str:
+        return f"to be prepared: {self.column_rule or 'auto'}"
+
+    def _fill(self, option: Keyed, keys: KeyPath) -> Any:
+        if (fill := super()._fill(option, keys)) is not None and fill == fill:
+            return fill
+        if isinstance(rule := self.column_rule, Number):
+            return None if rule.impute is None else math.nan
+        return "" if self.kind == "text" else NO_TIME
+
+    def _parses(self) -> bool:
+        return self.is_number or super()._parses()
+
+    def _infinities(self, fill: Any) -> tuple[float, ...]:
+        return ()
+
+    def _check(self, fill: Any, exact: casts.Exact, column: Column) -> None:
+        values = column.values
+        if not column.sparse and values.dtype.kind == "f":
+            if not self.is_number:
+                fractions = (values != np.rint(values)) & ~column.gaps()
+                fix = "Category takes text or whole numbers. Convert it with astype(str)."
+                refuse(column, fractions, "a fraction", fix)
+            elif self._is_ready(column, fill) and not np.isinf(values).any():
+                return
+        super()._check(fill, exact, column)
+
+    def encode(self, admitted: Sequence[Column], rows: Positions, matrix: bool) -> Column:
+        if not matrix and self._is_ready(admitted[0], self.fills[0]):
+            return admitted[0] if rows is ALL else admitted[0].take(rows)
+        return super().encode(admitted, rows, matrix)
+
+    def _is_ready(self, column: Column, fill: Any) -> bool:
+        """Whether it has this form as it is. Most columns do, and need no copy."""
+        plain = column.missing is None and not column.sparse
+        return bool(plain and fill != fill and column.values.dtype == self.numpy_dtype)
+
+    def as_given(self, name: str, encoded: Column) -> Column | None:
+        fill = self.fills[0]
+        if self.columns or name != str(self.keys[0]) or self.kind == "duration":
+            return None
+        if not (fill in (None, "", NO_TIME) or fill != fill):
+            return None
+        if encoded.words is not None:
+            return replace(encoded, missing=blank(encoded.words).take(encoded.values))
+        if self.is_number:  # Beyond this, float64 may have merged ids.
+            return None if (abs(encoded.values) >= 2**53).any() else encoded
+        values = encoded.values.view("M8[ns]") if self.kind in TIMES else encoded.values
+        return Column(values, encoded.values == NO_TIME, offsets=encoded.offsets)
+
+
+@dataclass(frozen=True)
+class UnpreparedTarget(Target, Unprepared):
+    mark = "rule"
+
+    @classmethod
+    def suits(cls, leaf: Leaf) -> bool:
+        named = leaf.options["prepare"].by_key
+        return named and leaf.option("prepare") not in (None, AS_IT_IS, "auto")
+
+    @classmethod
+    def learn(cls, leaf: Leaf) -> Self:
+        if not isinstance(leaf.option("prepare"), Number) or Classes.suits(leaf):
+            raise ValueError(
+                f"prepare names the label {leaf.keys[0][0]!r}, but a label can only be scaled, "
+                "with Number, and only if it has no classes. Leave it out of prepare."
+            )
+        codec = replace(cls._for_rule(leaf), dtype="float64", **cls._learn_label(leaf))
+        return codec._ignoring(leaf)._padding(leaf)._with_finite_pad(leaf)
+
+    @property
+    def source(self) -> Address:
+        return self.origin or self.path
+
+    @property
+    def decodes(self) -> bool:
+        return True
+
+    def decode(self, predictions: Any, threshold: float) -> NoReturn:
+        raise ValueError(NOT_LEARNT)
+
+    def counted(self, encoded: Array) -> Array:
+        """With NaN for the labels that are ignored."""
+        ignored = self.ignored(encoded)
+        return encoded if ignored is None else np.where(ignored, np.nan, encoded)
+
+
+def _suited(column: Column) -> ColumnRule | None:
+    if column.kind == "time":
+        return Date()
+    if column.categories is not None and column.kind != "duration":
+        return Category()
+    return None if column.kind == "text" else Number()
