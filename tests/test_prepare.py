@@ -1,7 +1,6 @@
 """The option `prepare`: its rules, which rows it learns from, and every kind of source."""
 
 import json
-import pickle
 
 import dask.array as da
 import dask.dataframe as dd
@@ -240,7 +239,7 @@ def test_a_learnt_feeder_must_be_told_whether_to_learn_again():
     afresh = DataFeeder(TABLE, **LABELLED).split(0.5, 0.5)[0].encoding
     assert feeder.split(0.5, 0.5, relearn=True)[1].encoding == afresh != feeder.encoding
     derived = [feeder.subset([0]), feeder.shard(0, 2), feeder.with_options(batch_size=3)]
-    derived += [feeder.cache(), feeder.with_data(table(seed=1)), pickle_of(feeder.encoding)]
+    derived += [feeder.cache(), feeder.with_data(table(seed=1)), stored_and_applied(feeder.encoding)]
     assert all(own.encoding == feeder.encoding for own in derived)
     assert DataFeeder(TABLE, **LABELLED).shard(1, 3).learn().encoding == feeder.encoding
     assert_same(fed(feeder.with_options(one_hot=False, sample_weight=np.ones(60))), fed(feeder))
@@ -248,8 +247,8 @@ def test_a_learnt_feeder_must_be_told_whether_to_learn_again():
         fed(feeder.with_options(prepare={"age": Number("log")}))
 
 
-def pickle_of(encoding):
-    return DataFeeder(TABLE, encoding=pickle.loads(pickle.dumps(encoding)))
+def stored_and_applied(encoding):
+    return DataFeeder(TABLE, encoding=json.loads(json.dumps(encoding)))
 
 
 @pytest.mark.parametrize("source", SOURCES)
@@ -292,7 +291,8 @@ def test_every_source_of_frames(source, tmp_path):
 def test_dask_learns_on_its_workers():
     from distributed import Client
 
-    with Client(processes=False, n_workers=1, host="127.0.0.1", dashboard_address=None):
+    local = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": None}
+    with Client(processes=False, n_workers=1, **local):
         feeder = make_feeder(dd.from_pandas(TABLE, 3), **LABELLED).learn()
     assert_close(fed(feeder, TABLE), fed(DataFeeder(TABLE, **LABELLED).learn()))
 

@@ -60,7 +60,7 @@ def afresh(recipe: Recipe, name: str) -> Recipe:
 
 
 def has_learnt(recipe: Recipe) -> bool:
-    return recipe.may_prepare and any(isinstance(own, Prepared) for own in recipe.schema.fields)
+    return any(isinstance(field, Prepared) for field in recipe.store.schema.fields)
 
 
 def _learnt_schema(recipe: Recipe) -> Schema:

@@ -23,7 +23,8 @@ def with_gaps(leaves: Mapping[KeyPath, Any], schema: Schema) -> dict[KeyPath, An
 
 
 def _columns(path: KeyPath, records: list[Any], schema: Schema) -> dict[Address, list[Any]]:
-    needed = dict.fromkeys(at for at in schema.input_addresses if at[: len(path)] == path != at)
+    fed = (at for field in schema.of_role("x") for at in field.addresses)
+    needed = dict.fromkeys(at for at in fed if at[: len(path)] == path != at)
     targets = {label.origin for label in labels_of(schema.fields) if label.origin}
     known = {*needed, *targets, *schema.unfed}
     rows = [flatten(record, path) if record else {} for record in records]

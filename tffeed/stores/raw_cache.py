@@ -8,7 +8,6 @@ import numpy as np
 from tffeed.core.column import Column, Positions
 from tffeed.core.keys import Array, KeyPath
 from tffeed.core.options import Options
-from tffeed.core.rows import Rows
 from tffeed.encode.codecs import Codec
 from tffeed.encode.codecs.prepared import Prepared
 from tffeed.encode.faults import Faults
@@ -18,18 +17,17 @@ from tffeed.stores.encoded import EncodedStore
 
 
 class PreparingStore(EncodedStore):
-    inherits = True
-
     def __init__(self, raw: EncodedStore, schema: Schema) -> None:
-        assert raw.positions is not None
-        super().__init__(schema, Rows(raw._columns, raw.positions))
-        self._raw, self.folder, self.spacing = raw, raw.folder, raw.spacing
+        vars(self).update(vars(raw))
+        self._raw, self._schema, self.inherits = raw, schema, True
 
     @property
     def fields(self) -> Mapping[KeyPath, Codec]:
         return {own.path: own for own in self.schema.fields if _stored(own)[0] in self._columns}
 
     def with_schema(self, schema: Schema, options: Options) -> Store:
+        if any(field.must_learn for field in schema.fields):
+            return self._raw.under(options, {"one_hot": schema.one_hot})
         return PreparingStore(self._raw, schema)
 
     def row_bytes(self, path: KeyPath) -> int:

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from tffeed.core.column import Column, Positions
-from tffeed.core.keys import Address
+from tffeed.core.keys import Address, KeyPath
 from tffeed.encode.codecs.base import Codec, Raw, from_plain, to_plain
 from tffeed.encode.codecs.label import Label
 from tffeed.encode.codecs.target import Target
@@ -77,6 +77,10 @@ class Prepared(Codec):
 
     def takes_columns(self, count: int) -> bool:
         return self.inputs[0].takes_columns(count)
+
+    @property
+    def column_keys(self) -> list[KeyPath]:
+        return [keys for raw in self.inputs for keys in raw.column_keys]
 
     def filled(self, fill: Keyed) -> Self:
         return replace(self, inputs=tuple(raw.filled(fill) for raw in self.inputs))

@@ -72,7 +72,7 @@ class Unprepared(Values):
             shape = form.shape or ((1,) if cls.role == "x" else ())
         elif isinstance(rule, Date):
             kind, dtype = "time", "int64"
-        elif form.kind == "number" and not column.dense().gaps().all():
+        elif form.kind == "number" and not _shows_no_type(column):
             kind, dtype = "number", "int64"
         else:
             kind, dtype = "text", "object"
@@ -105,8 +105,9 @@ class Unprepared(Values):
             return None if rule.impute is None else math.nan
         return "" if self.kind == "text" else NO_TIME
 
-    def _parses(self) -> bool:
-        return self.is_number or super()._parses()
+    @property
+    def _parses_text(self) -> bool:
+        return self.is_number or super()._parses_text
 
     def _infinities(self, fill: Any) -> tuple[float, ...]:
         return ()
@@ -188,3 +189,9 @@ def _suited(column: Column) -> ColumnRule | None:
     if column.categories is not None and column.kind != "duration":
         return Category()
     return None if column.kind == "text" else Number()
+
+
+def _shows_no_type(column: Column) -> bool:
+    """Cells that are all null come as floats, whatever they stand in for."""
+    values = column.values
+    return bool(values.dtype.kind == "f" and values.size and not column.sparse and column.gaps().all())

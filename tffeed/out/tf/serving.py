@@ -73,12 +73,12 @@ class Input(NamedTuple):
         """Checked, filled and cast, as the field's codec does it."""
         field, ops = self.field, GraphOps(describe(self.address))
         fill, own = field.fills[self.place % len(field.fills)], values.dtype
-        if own.is_floating and fill == fill:  # A fill of NaN lets gaps and infinities through.
+        if own.is_floating and fill == fill:  # NaN as a fill leaves gaps, and in plain values infinities.
             values = self._filled(ops, values, tf.math.is_nan(values), fill)
         elif own in (tf.string, tf.int64):
             gaps = tf.equal(values, "" if own == tf.string else NO_TIME)
             values = self._filled(ops, values, gaps, fill)
-        if own.is_floating and not field.allows_infinity(fill):
+        if own.is_floating and (fill == fill or field.must_learn):
             values = ops.refuse(values, tf.math.is_inf(values), "an infinite value", "Clip it.")
         if own != tf.string and own != field.dtype:
             values = self._narrowed(ops, values)
@@ -104,8 +104,7 @@ def inputs_of(field: Codec) -> list[Input]:
         return [Input(raw.path, raw, 0) for raw in field.inputs]
     if not isinstance(field, Values):
         raise ValueError(f"export cannot put {describe(field.path)} into a graph.")
-    addresses = field.addresses
-    return [Input(address, field, place) for place, address in enumerate(addresses)]
+    return [Input(address, field, place) for place, address in enumerate(field.addresses)]
 
 
 def encoded(field: Codec, given: dict[Address, Tensor], ops: GraphOps) -> Tensor:
