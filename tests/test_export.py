@@ -57,7 +57,8 @@ def test_a_process_without_tffeed_answers_raw_rows(tmp_path):
         serve = tf.saved_model.load(sys.argv[1]).signatures["serving_default"]
         columns, dtypes = json.loads(sys.argv[2]), {float: "float64", int: "int64", str: "string"}
         answer = serve(**{k: tf.constant(v, dtypes[type(v[0])]) for k, v in columns.items()})
-        print(json.dumps([answer[k].numpy().tolist() for k in ("scores", "labels")], default=bytes.decode))
+        lists = [answer[key].numpy().tolist() for key in ("scores", "labels")]
+        print(json.dumps(lists, default=bytes.decode))
     """
     scores, labels = json.loads(run_python(code, tmp_path, json.dumps(columns)).stdout)
     expected = model.predict(feeder.with_data(new).dataset("predict"), verbose=0)

@@ -243,8 +243,8 @@ def test_a_learnt_feeder_must_be_told_whether_to_learn_again():
     assert all(own.encoding == feeder.encoding for own in derived)
     assert DataFeeder(TABLE, **LABELLED).shard(1, 3).learn().encoding == feeder.encoding
     assert_same(fed(feeder.with_options(one_hot=False, sample_weight=np.ones(60))), fed(feeder))
-    with pytest.raises(ValueError, match=r"learn\(\)"):
-        fed(feeder.with_options(prepare={"age": Number("log")}))
+    with pytest.raises(ValueError, match="prepare cannot be set"):
+        feeder.with_options(prepare={"age": Number("log")})
 
 
 def stored_and_applied(encoding):

@@ -88,7 +88,7 @@ class Unprepared(Values):
 
     @property
     def is_number(self) -> bool:
-        return self.rule[0] == "Number"
+        return self.rule[:1] == ("Number",)
 
     @property
     def source(self) -> Address:

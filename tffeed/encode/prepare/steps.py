@@ -142,7 +142,7 @@ class Lookup:
         column = column.compact()
         words, table = column.words.cast(pa.large_binary()), self._words
         found = [table.get(word, UNSEEN) for word in words.to_numpy(zero_copy_only=False)]
-        return np.array(found, np.int32).take(column.values)
+        return np.asarray(np.array(found, np.int32).take(column.values))
 
     @lazy
     def _words(self) -> dict[bytes, int]:
