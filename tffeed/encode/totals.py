@@ -3,6 +3,7 @@
 Numbers come as a matrix with one column for each position, and NaN for a gap.
 """
 
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -146,11 +147,13 @@ def _present(parts: list[_Points], at: int) -> Array:
 
 def _sample(values: Array) -> Array:
     """Of many values, one from each stretch, drawn so that no period in the data can bias them."""
-    if len(values) < 2 * _SAMPLE:
-        return values
-    places = np.random.default_rng(len(values)).random(_SAMPLE)
-    places += np.arange(_SAMPLE)
-    return values.take((places * (len(values) / _SAMPLE)).astype(np.intp), mode="clip")
+    return values if len(values) < 2 * _SAMPLE else values.take(_places(len(values)), mode="clip")
+
+
+@lru_cache(maxsize=4)
+def _places(length: int) -> Array:
+    places = np.random.default_rng(length).random(_SAMPLE) + np.arange(_SAMPLE)
+    return (places * (length / _SAMPLE)).astype(np.intp)
 
 
 def _middle(values: Array) -> float:

@@ -119,19 +119,18 @@ class Unprepared(Values):
                 fractions = (values != np.rint(values)) & ~column.gaps()
                 fix = "Category takes text or whole numbers. Convert it with astype(str)."
                 refuse(column, fractions, "a fraction", fix)
-            elif self._is_ready(column, fill) and not np.isinf(values).any():
+            elif self._keeps_gaps(column, fill) and values.itemsize <= self.numpy_dtype.itemsize and not np.isinf(values).any():
                 return
         super()._check(fill, exact, column)
 
     def encode(self, admitted: Sequence[Column], rows: Positions, matrix: bool) -> Column:
-        if not matrix and self._is_ready(admitted[0], self.fills[0]):
-            return admitted[0] if rows is ALL else admitted[0].take(rows)
-        return super().encode(admitted, rows, matrix)
+        if matrix or not self._keeps_gaps(column := admitted[0], self.fills[0]):
+            return super().encode(admitted, rows, matrix)
+        return casts.cast(column if rows is ALL else column.take(rows), self.numpy_dtype, None)
 
-    def _is_ready(self, column: Column, fill: Any) -> bool:
-        """Whether it has this form as it is. Most columns do, and need no copy."""
-        plain = column.missing is None and not column.sparse
-        return bool(plain and fill != fill and column.values.dtype == self.numpy_dtype)
+    def _keeps_gaps(self, column: Column, fill: Any) -> bool:
+        """Whether its gaps are NaN already, and stay so. Most columns then need no copy."""
+        return fill != fill and column.kind == "number" and column.missing is None and not column.sparse
 
     def as_given(self, name: str, encoded: Column) -> Column | None:
         fill = self.fills[0]

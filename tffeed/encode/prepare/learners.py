@@ -4,7 +4,6 @@ Learners are picklable, so that each chunk can be learnt from where it is read.
 """
 
 import copy
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Protocol, Self
 
@@ -185,9 +184,10 @@ def _counted(column: Column) -> tuple[Column, Array]:
 
 
 def _as_text(value: Any) -> Any:
-    with suppress(UnicodeDecodeError):
+    try:
         return value.decode() if isinstance(value, bytes) else value
-    return value
+    except UnicodeDecodeError:
+        return value
 
 
 @dataclass
@@ -200,7 +200,8 @@ class _Likeness:
     def add(self, column: Column, counts: Array, alike: Array, positions: Array) -> None:
         strays, first = (counts > 0) & ~alike, None
         if strays.any() and not (self.stray and self.stray[0] < positions[0]):
-            at = int(strays.take(column.values).argmax())
+            early = strays.take(column.values.flat[:256])  # It is nearly always among these.
+            at = int((early if early.any() else strays.take(column.values)).argmax())
             row = at // (column.values.size // len(column.values))
             if column.offsets is not None:
                 row = int(column.offsets.searchsorted(row, "right")) - 1
