@@ -59,7 +59,9 @@ def one_embedding(inputs, size):
 
 
 def inputs_like(arrays):
-    return {key: keras.Input(a.shape[1:], dtype=a.dtype.name, name=key) for key, a in arrays.items()}
+    return {
+        key: keras.Input(a.shape[1:], dtype=a.dtype.name, name=key) for key, a in arrays.items()
+    }
 
 
 def train_tffeed(frame):
@@ -73,7 +75,10 @@ def train_sklearn(frame):
     fitted = transformer()
     numbers, ids = np.hsplit(fitted.fit_transform(frame), [-len(TEXTS)])
     starts = np.cumsum([0, *(len(own) + 1 for own in fitted["texts"].categories_)])
-    x = {"numbers": numbers.astype("float32"), "categories": (ids + 1 + starts[:-1]).astype("int32")}
+    x = {
+        "numbers": numbers.astype("float32"),
+        "categories": (ids + 1 + starts[:-1]).astype("int32"),
+    }
     model = one_embedding(inputs_like(x), int(starts[-1]))
     return model.fit(x, frame["late"].to_numpy(), BATCH, EPOCHS, verbose=0)
 

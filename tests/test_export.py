@@ -70,7 +70,11 @@ def test_a_process_without_tffeed_answers_raw_rows(tmp_path):
 def mirror(tmp_path_factory):
     """A feeder with every kind of step, and an export that returns its features."""
     frame = TABLE[["age", "town", "seen", "rooms"]].assign(far=1e9 + TABLE["age"], log=TABLE["age"])
-    rules = {"age": Number("minmax", 3), "log": Number("log", "mean"), "rooms": Category(max_size=3)}
+    rules = {
+        "age": Number("minmax", 3),
+        "log": Number("log", "mean"),
+        "rooms": Category(max_size=3),
+    }
     feeder = DataFeeder(frame, prepare=rules).learn()
 
     def features(x, training):
@@ -146,6 +150,7 @@ def test_columns_as_they_are_with_a_lookup_in_the_hook(tmp_path):
     ("make", "message"),
     [
         (lambda x: DataFeeder(x, prepare="auto"), r"learn\(\)"),
+        (lambda x: DataFeeder(x, read=np.sqrt), "read"),
         (lambda x: DataFeeder(x).windows(2), "windows"),
         (lambda x: DataFeeder(x).windows(2).cache(), "windows"),
         (lambda x: DataFeeder([[1], [1, 2]], pad_value=0), "varying length"),

@@ -127,7 +127,13 @@ def test_categories():
 
 
 def test_dates():
-    written = ["2024-01-01T06:00:00Z", "2024-01-01T08:00+02:00", "2024-01-01 06:00", "2024-07-04", ""]
+    written = [
+        "2024-01-01T06:00:00Z",
+        "2024-01-01T08:00+02:00",
+        "2024-01-01 06:00",
+        "2024-07-04",
+        "",
+    ]
     x = fed(feeder := learnt(pd.DataFrame({"at": written})))["numbers"]
     week = 2 * np.pi / 28
     np.testing.assert_allclose(x[0, :4], [1, 0, np.sin(week), np.cos(week)], atol=1e-6)
@@ -239,7 +245,11 @@ def test_a_learnt_feeder_must_be_told_whether_to_learn_again():
     afresh = DataFeeder(TABLE, **LABELLED).split(0.5, 0.5)[0].encoding
     assert feeder.split(0.5, 0.5, relearn=True)[1].encoding == afresh != feeder.encoding
     derived = [feeder.subset([0]), feeder.shard(0, 2), feeder.with_options(batch_size=3)]
-    derived += [feeder.cache(), feeder.with_data(table(seed=1)), stored_and_applied(feeder.encoding)]
+    derived += [
+        feeder.cache(),
+        feeder.with_data(table(seed=1)),
+        stored_and_applied(feeder.encoding),
+    ]
     assert all(own.encoding == feeder.encoding for own in derived)
     assert DataFeeder(TABLE, **LABELLED).shard(1, 3).learn().encoding == feeder.encoding
     assert_same(fed(feeder.with_options(one_hot=False, sample_weight=np.ones(60))), fed(feeder))
@@ -332,6 +342,31 @@ def test_windows_learn_from_each_past_row_once_and_scale_both_sides_alike():
     assert batch.x["categories"].shape[1:] == (4, 1)
     assert_same(batch.y[:-1], batch.x["numbers"][1:, -1, 0])
     assert_same(fed(future.cache()), batch.x)
+
+
+def test_columns_known_ahead_are_prepared_like_the_past():
+    windows = DataFeeder(TABLE, **LABELLED).windows(3, future=["town", "age"]).learn()
+    x, names = fed(windows), windows.feature_names["numbers"]
+    own = [names.index("age"), names.index("age_missing")]
+    assert_same(x["future"]["numbers"][:-1, 0], x["past"]["numbers"][1:, -1, own])
+    assert_same(x["future"]["categories"][:-1, 0], x["past"]["categories"][1:, -1, :1])
+
+
+def test_the_parts_of_a_stream_learn_from_the_first():
+    train, val = make_feeder(FRAMES["chunks"](), **LABELLED).split(0.7, 0.3)
+    alone = DataFeeder(TABLE.iloc[train.to_numpy().index], **LABELLED).learn()
+    assert_close(fed(val), fed(alone, TABLE.iloc[val.to_numpy().index]))
+
+
+@pytest.mark.filterwarnings("ignore:.*skip")
+def test_what_is_read_is_prepared_without_the_rows_that_fail():
+    lines = ["1,a", "3,b", "oops", "5,a"]
+
+    def read(line):
+        return {"n": float(line.split(",")[0]), "kind": line[-1]}
+
+    x = fed(learnt(lines, {"n": Number("minmax")}, read=read, on_error="skip"))
+    assert (x["n"].ravel().tolist(), x["kind"].tolist()) == ([0, 0.5, 1], [2, 3, 2])
 
 
 def test_records_as_json_gives_them():

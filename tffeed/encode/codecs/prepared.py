@@ -19,7 +19,16 @@ from tffeed.encode.keyed import Keyed
 from tffeed.encode.leaf import Leaf
 from tffeed.encode.parsing import parsed
 from tffeed.encode.prepare.ops import NUMPY, Ops
-from tffeed.encode.prepare.steps import GAP, STEPS, Lookup, Scaling, Step, in_order, joined
+from tffeed.encode.prepare.steps import (
+    GAP,
+    STEPS,
+    Features,
+    Lookup,
+    Scaling,
+    Step,
+    in_order,
+    joined,
+)
 
 
 @dataclass(frozen=True)
@@ -51,7 +60,9 @@ class Prepared(Codec):
         shape = (*shape, len(names)) if codec._has_last_axis else shape
         return replace(
             codec,
-            path=(*first.path[:-1], "categories" if ids else "numbers") if first.merged else first.path,
+            path=(*first.path[:-1], "categories" if ids else "numbers")
+            if first.merged
+            else first.path,
             kind="number",
             dtype="int32" if ids else "float32",
             shape=shape,
@@ -126,6 +137,19 @@ class Prepared(Codec):
         features = joined(ops, self.steps, values)
         return features if self._has_last_axis else features[..., 0]
 
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(name for raw in self.inputs for name in raw.names)
+
+    def narrowed(self, names: Sequence[str]) -> tuple[Self, tuple[int, ...] | None]:
+        if not self.sources:
+            return self, None
+        own = [step.names(_names(raw)) for raw, step in zip(self.inputs, self.steps, strict=True)]
+        owners = in_order([Features([at] * len(v), [at] * len(m)) for at, (v, m) in enumerate(own)])
+        kept = [at for at, name in enumerate(self.names) if name in names]
+        part = self.of([self.inputs[at] for at in kept], [self.steps[at] for at in kept])
+        return part, tuple(place for place, owner in enumerate(owners) if owner in kept)
+
     def as_given(self, name: str, encoded: Column) -> Column | None:
         return None
 
@@ -141,7 +165,10 @@ class Prepared(Codec):
             | {own.name: to_plain(getattr(step, own.name)) for own in fields(step)}
             for step in self.steps
         ]
-        return super().to_json() | {"inputs": [own.to_json() for own in self.inputs], "steps": steps}
+        return super().to_json() | {
+            "inputs": [own.to_json() for own in self.inputs],
+            "steps": steps,
+        }
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:

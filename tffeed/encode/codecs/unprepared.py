@@ -34,7 +34,8 @@ NOT_LEARNT = (
 class Unprepared(Values):
     mark = "rule"
     mend = casts.Mend(
-        "Give Number an impute, or drop those rows.", "Clip it, or turn it into NaN, which is a gap."
+        "Give Number an impute, or drop those rows.",
+        "Clip it, or turn it into NaN, which is a gap.",
     )
     must_learn = True
 
@@ -119,7 +120,11 @@ class Unprepared(Values):
                 fractions = (values != np.rint(values)) & ~column.gaps()
                 fix = "Category takes text or whole numbers. Convert it with astype(str)."
                 refuse(column, fractions, "a fraction", fix)
-            elif self._keeps_gaps(column, fill) and values.itemsize <= self.numpy_dtype.itemsize and not np.isinf(values).any():
+            elif (
+                self._keeps_gaps(column, fill)
+                and values.itemsize <= self.numpy_dtype.itemsize
+                and not np.isinf(values).any()
+            ):
                 return
         super()._check(fill, exact, column)
 
@@ -130,7 +135,12 @@ class Unprepared(Values):
 
     def _keeps_gaps(self, column: Column, fill: Any) -> bool:
         """Whether its gaps are NaN already, and stay so. Most columns then need no copy."""
-        return fill != fill and column.kind == "number" and column.missing is None and not column.sparse
+        return (
+            fill != fill
+            and column.kind == "number"
+            and column.missing is None
+            and not column.sparse
+        )
 
     def as_given(self, name: str, encoded: Column) -> Column | None:
         fill = self.fills[0]
@@ -193,4 +203,6 @@ def _suited(column: Column) -> ColumnRule | None:
 def _shows_no_type(column: Column) -> bool:
     """Cells that are all null come as floats, whatever they stand in for."""
     values = column.values
-    return bool(values.dtype.kind == "f" and values.size and not column.sparse and column.gaps().all())
+    return bool(
+        values.dtype.kind == "f" and values.size and not column.sparse and column.gaps().all()
+    )

@@ -54,6 +54,7 @@ def _check(request: Request, model: Any) -> None:
     recipe = request.recipe
     ragged = [describe(path) for path in request.paths if recipe.fields[path].ragged]
     obstacles = {
+        "read": recipe.store.reading(request.paths) or recipe.store.schema.picks,
         "windows": recipe.window or recipe.store.spacing == "overlapping",
         f"rows of varying length, as {', '.join(ragged)} has": ragged,
     }

@@ -73,7 +73,9 @@ class Input(NamedTuple):
         """Checked, filled and cast, as the field's codec does it."""
         field, ops = self.field, GraphOps(describe(self.address))
         fill, own = field.fills[self.place % len(field.fills)], values.dtype
-        if own.is_floating and fill == fill:  # NaN as a fill leaves gaps, and in plain values infinities.
+        if (
+            own.is_floating and fill == fill
+        ):  # NaN as a fill leaves gaps, and in plain values infinities.
             values = self._filled(ops, values, tf.math.is_nan(values), fill)
         elif own in (tf.string, tf.int64):
             gaps = tf.equal(values, "" if own == tf.string else NO_TIME)
