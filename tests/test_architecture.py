@@ -8,7 +8,7 @@ from support import ROOT
 import tffeed
 
 FLOORS = ["core", "convert", "encode", "order", "reading", "stores", "run", "derive", "out"]
-FLOORS += ["hooks", "look", "feeder", "images", "__init__"]
+FLOORS += ["hooks", "look", "prepare", "feeder", "images", "__init__"]
 FILES = sorted((ROOT / "tffeed").rglob("*.py"))
 
 

@@ -186,7 +186,7 @@ def test_every_truncated_file_is_noticed(tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 2}, "version 2.*Upgrade"),
+        ({"version": 3}, "version 3.*Upgrade"),
         ({"rows": 10**15}, r"shape \(10,\), but manifest.json says"),
         ({"data": "../elsewhere"}, "not the name of a data folder"),
         ({"stored": [1]}, "not all of x"),

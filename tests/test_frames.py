@@ -279,7 +279,7 @@ def test_the_encoding_is_strict_json():
     served = StreamingDataFeeder([np.nan] * 3, y, encoding=encoding)
     assert_same(served.to_numpy()[1:3], feeder.to_numpy()[1:3])
     with pytest.raises(ValueError, match="Upgrade"):
-        DataFeeder([1], encoding=encoding | {"version": 2})
+        DataFeeder([1], encoding=encoding | {"version": 3})
     with pytest.raises(ValueError, match="json.loads"):
         DataFeeder([1], encoding=json.dumps(encoding))
     with pytest.raises(ValueError, match="n_classes cannot be set"):

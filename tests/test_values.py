@@ -100,11 +100,11 @@ def test_looking_for_ids_leaves_uneven_rows_to_their_own_error():
 @pytest.mark.parametrize("fill", ["median", "mean", {"a": "mean"}, np.median])
 def test_a_method_is_no_fill(fill):
     frame = pd.DataFrame({"a": [1.0, 2], "word": ["u", None]})
-    with pytest.raises(ValueError, match=r"fill=train.median\("):
+    with pytest.raises(ValueError, match="prepare="):
         DataFeeder(frame, by_column=True, fill=fill)
     parent = DataFeeder(frame, by_column=True, fill={"word": "mean"})
     assert parent.to_numpy().x["word"].tolist() == [b"u", b"mean"]
-    with pytest.raises(ValueError, match=r"fill=train.median\("):
+    with pytest.raises(ValueError, match="prepare="):
         parent.with_data(frame).with_options(fill=fill)
 
 

@@ -21,6 +21,7 @@ Data flows up through these packages, and each imports only the ones before it:
 
 import importlib
 
+import tffeed.prepare as prepare
 from tffeed.core.errors import DataError
 from tffeed.feeder import (
     DaskDataFeeder,
@@ -44,6 +45,7 @@ __all__ = [
     "make_feeder",
     "numpy_hook",
     "per_row",
+    "prepare",
 ]
 
 

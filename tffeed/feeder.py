@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING, Any, ClassVar, Concatenate, NoReturn, ParamSpe
 from tffeed.core.arguments import RandomState, whole
 from tffeed.core.keys import Array, rebuild
 from tffeed.core.options import LastBatch, Mode, Options, StreamOptions, by_name
-from tffeed.derive import caching, construct, latest, parts, windows
+from tffeed.derive import caching, construct, latest, learning, parts, windows
 from tffeed.encode.codecs import Classes, Label, labels_of
 from tffeed.encode.outputs import Slot
+from tffeed.look import learnt
 from tffeed.look.index import index, label_index
 from tffeed.look.samples import plot_samples
 from tffeed.look.specs import final_slots
@@ -213,6 +214,10 @@ class Feeder:
         recipe = construct.with_data(self._recipe, family, x, y, sample_weight)
         return _FEEDERS[family]._from(recipe)
 
+    def learn(self) -> Self:
+        """A feeder whose `prepare` has learnt from this one's rows, those of all workers."""
+        return self._from(learning.learn(self._recipe))
+
     def shard(self, index: int, count: int) -> Self:
         """The feeder for one of `count` workers. `batch_size` is per worker.
 
@@ -231,6 +236,7 @@ class Feeder:
         groups: Any = None,
         ordered: bool = False,
         random_state: RandomState = None,
+        relearn: bool | None = None,
     ) -> tuple[Self, ...]:
         """Disjoint parts, each in the given row order. A stream is split by a hash of its rows.
 
@@ -241,9 +247,12 @@ class Feeder:
             ordered: Cut in time instead of at random; with groups, cut each group. Windows with a
                 `time` are all cut at one moment.
             random_state: By default, the feeder's.
+            relearn: Once `prepare` has learnt: True learns afresh from the first part, for all
+                parts, and False keeps what it learnt. Before that, the first part is learnt from.
         """
-        splitter = parts.splitter(self._recipe, stratify, groups, ordered, random_state)
-        return tuple(map(self._from, splitter.split(fractions)))
+        recipe = learning.before_cutting(self._recipe, relearn)
+        splitter = parts.splitter(recipe, stratify, groups, ordered, random_state)
+        return tuple(map(self._from, learning.from_first(splitter.split(fractions))))
 
     def kfold(
         self,
@@ -253,10 +262,13 @@ class Feeder:
         groups: Any = None,
         ordered: bool = False,
         random_state: RandomState = None,
+        relearn: bool | None = None,
     ) -> Iterator[tuple[Self, Self]]:
         """`k` pairs (train, val), with the keywords of `split`. Ordered folds train on the past."""
-        folds = parts.splitter(self._recipe, stratify, groups, ordered, random_state).folds(k)
-        return ((self._from(train), self._from(val)) for train, val in folds)
+        recipe = learning.before_cutting(self._recipe, relearn)
+        folds = parts.splitter(recipe, stratify, groups, ordered, random_state).folds(k)
+        pairs = map(learning.from_first, folds)
+        return ((self._from(train), self._from(val)) for train, val in pairs)
 
     def windows(
         self,
@@ -320,8 +332,24 @@ class Feeder:
     @property
     def encoding(self) -> dict[str, Any]:
         """How data becomes batches, as a JSON-safe dict for the `encoding` option."""
+        self._recipe.require_learnt()
         schema = self._recipe.store.schema
         return replace(schema, fields=schema.of_role("x", "y")).to_json()
+
+    @property
+    def vocabulary_size(self) -> int:
+        """The number of ids that `prepare` gives, over all columns."""
+        return learnt.vocabulary_size(self._recipe)
+
+    @property
+    def vocabularies(self) -> dict[Any, list[Any]]:
+        """By column, the values that have an id of their own, the most frequent first."""
+        return learnt.vocabularies(self._recipe)
+
+    @property
+    def feature_names(self) -> dict[Any, list[str]]:
+        """By key of x, the names of the columns that `prepare` gives."""
+        return learnt.feature_names(self._recipe)
 
     @property
     def input_shape(self) -> Any:
@@ -353,9 +381,19 @@ class Feeder:
         """Class values from a model's scores, per key, by the last axis's argmax.
 
         With two classes, a single column is the probability of `classes[1]`, which wins above
-        `threshold`. Keys without classes are returned unchanged.
+        `threshold`. A label that `prepare` scaled is scaled back. Others are returned unchanged.
         """
         return decode(self._labels(), predictions, threshold)
+
+    def export(self, model: Any, path: str | os.PathLike[str]) -> None:
+        """Write a SavedModel that takes raw columns, and needs neither tffeed nor Python.
+
+        Its `serving_default` applies `fill`, `prepare`, `input_map` and the model, and returns
+        `scores` and the decoded `labels`.
+        """
+        from tffeed.out.tf.export import export
+
+        export(self._requests.request("predict"), model, path)
 
     def stats(self) -> Stats:
         """Counts, means, variances, ranges and class counts before the hooks, from one pass."""

@@ -11,6 +11,7 @@ from tffeed.core.arguments import RandomState, choice, draw_seed, flag, function
 from tffeed.core.augments import ArrayAugment, Augments
 from tffeed.core.errors import suggestion
 from tffeed.core.keys import map_leaves, values_of
+from tffeed.core.preparing import Prepare, check_rules
 
 Mode = Literal["train", "eval", "predict"]
 LastBatch = Literal["keep", "discard", "pad", "roll_over"]
@@ -95,6 +96,7 @@ class Options:
     by_column: Feed a frame as a dict of its columns, not as one float32 matrix.
     dtype: The dtype of x, or a dict by key for x and y.
     fill: What replaces missing values in x: one value, or a dict by column.
+    prepare: "auto", or rules by column: learn to fill, scale and number the inputs.
     pad_value: Allows rows of varying length, padded per batch. One value, or a dict by key.
     classes: The class values in id order, per key for a dict y. Implies n_classes.
     one_hot: False gives int64 class ids.
@@ -125,9 +127,10 @@ class Options:
     bucket: bool = option(False, ANY_ROW, flag)
     target: Any = option(None, ENCODES)
     columns: Sequence[Any] | None = option(None, ENCODES)
-    by_column: bool = option(False, ENCODES, flag)
+    by_column: bool = option(False, ENCODES | FOR_X, flag)
     dtype: Any = option(None, ENCODES | FOR_X | FOR_Y)
     fill: Any = option(None, ENCODES | AMENDS | BAKED | FOR_X)
+    prepare: Prepare = option(None, ENCODES | FOR_X | FOR_Y, check_rules)
     pad_value: Any = option(None, ENCODES | FOR_X | FOR_Y)
     classes: Sequence[Any] | Mapping[Any, Sequence[Any]] | None = option(None, ENCODES | FOR_Y)
     one_hot: bool = option(True, ENCODES | AMENDS, flag)

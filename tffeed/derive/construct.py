@@ -36,6 +36,7 @@ def with_options(recipe: Recipe, changes: Mapping[str, Any]) -> Recipe:
 
 
 def with_data(recipe: Recipe, family: Family, x: Any, y: Any, sample_weight: Any) -> Recipe:
+    recipe.require_learnt()
     if sample_weight is None:
         names = {path: IfPresent(name) for path, name in _weight_columns(recipe).items()}
         sample_weight = rebuild(names, "weight")

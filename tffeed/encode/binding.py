@@ -101,8 +101,9 @@ def bind(layout: Layout, options: Options) -> Bindings:
     if not fed:
         raise DataError("x has no columns left to feed. Check columns and target.")
     groups: dict[KeyPath, list[Address]] = {}
+    apart = options.by_column or options.prepare is not None  # Columns are prepared one by one.
     for address in fed:
-        groups.setdefault(address if options.by_column else inputs[address], []).append(address)
+        groups.setdefault(address if apart else inputs[address], []).append(address)
     features = {path: Binding(tuple(own), own != [path]) for path, own in groups.items()}
     return checked(features | labels | weights)
 

@@ -9,8 +9,9 @@ from tffeed.core.errors import DataError, listing
 from tffeed.core.keys import Address, KeyPath, of_role
 from tffeed.core.options import AMENDS, ENCODES, FOR_X, FOR_Y, Options, is_set
 from tffeed.encode import codecs
-from tffeed.encode.binding import Bindings, bind
+from tffeed.encode.binding import Bindings, addresses_of, bind
 from tffeed.encode.codecs import Codec, Values
+from tffeed.encode.codecs.prepared import Prepared
 from tffeed.encode.encoder import Encoder
 from tffeed.encode.keyed import Keyed
 from tffeed.encode.leaf import Leaf, Sampled, typical
@@ -23,7 +24,10 @@ _OPTIONS_FOR = {"x": Options.names(FOR_X), "y": Options.names(FOR_Y)}
 
 def plan(source: Sampled, options: Options, schema: Schema | None) -> Encoder:
     if schema is None:
-        bindings, schema = bind(source.layout, options), Schema((), options.one_hot)
+        bindings = bind(source.layout, options)
+        used = {at for own in bindings.values() for at in own.addresses}
+        unfed = tuple(at for at in addresses_of(source.layout, "x") if at not in used)
+        schema = Schema((), options.one_hot, unfed=unfed)
     else:  # Only weights are left to learn, and no option applies to them.
         bindings = rebind(source.layout, schema, options.sample_weight)
         options = Options(options.x, class_weight=options.class_weight)
@@ -62,7 +66,7 @@ def amended(schema: Schema, changes: Mapping[str, Any]) -> Schema:
         )
     fields = {field.path: field for field in schema.fields}
     if "fill" in changes:
-        inputs = [field for field in schema.of_role("x") if isinstance(field, Values)]
+        inputs = [field for field in schema.of_role("x") if isinstance(field, Values | Prepared)]
         fill = Keyed("fill", changes["fill"], [k for f in inputs for k in f.column_keys], "x")
         fields |= {field.path: field.filled(fill) for field in inputs}
     one_hot = bool(changes.get("one_hot", schema.one_hot))

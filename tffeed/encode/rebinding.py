@@ -49,6 +49,8 @@ def rebind(layout: Layout, schema: Schema, sample_weight: Any) -> Bindings:
 
 
 def _rebind_field(layout: Layout, field: Codec, path: KeyPath) -> Binding:
+    if field.sources:
+        return Binding(field.sources)
     frame = layout.get(path)
     if field.columns and (frame is not None or path[0] == "x"):
         return Binding(tuple((*path, name) for name in field.columns), matrix=True)

@@ -7,8 +7,9 @@ from typing import Any
 from tffeed.core.keys import Address, KeyPath
 from tffeed.encode import codecs
 from tffeed.encode.codecs import Codec
+from tffeed.encode.codecs.prepared import Prepared
 
-VERSION = 1
+VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,7 @@ class Schema:
     fields: tuple[Codec, ...]
     one_hot: bool
     picks: tuple[tuple[KeyPath, Address], ...] = ()  # The columns that `read` was given, by path.
+    unfed: tuple[Address, ...] = ()  # The first data's other columns, which a record may have too.
 
     def of_role(self, *roles: str) -> tuple[Codec, ...]:
         return tuple(field for field in self.fields if field.path[0] in roles)
@@ -23,6 +25,8 @@ class Schema:
     def to_json(self) -> dict[str, Any]:
         described = [field.to_json() for field in self.fields]
         stored = {"version": VERSION, "one_hot": self.one_hot, "fields": described}
+        if any(field.must_learn or isinstance(field, Prepared) for field in self.fields):
+            stored["unfed"] = list(map(list, self.unfed))
         picks = [[list(path), list(address)] for path, address in self.picks]
         return stored | ({"picks": picks} if picks else {})
 
@@ -32,7 +36,8 @@ class Schema:
             if (version := encoding["version"]) <= VERSION:
                 fields = tuple(map(codecs.from_json, encoding["fields"]))
                 picks = tuple((tuple(path), tuple(at)) for path, at in encoding.get("picks", ()))
-                return cls(fields, encoding["one_hot"], picks)
+                unfed = tuple(map(tuple, encoding.get("unfed", ())))
+                return cls(fields, encoding["one_hot"], picks, unfed)
         except (LookupError, TypeError, AttributeError) as error:
             raise ValueError(
                 "encoding must be the dict that a feeder's `encoding` gave (read JSON text with "

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tffeed.core.keys import KeyPath, flatten
-from tffeed.encode.codecs import labels_of
+from tffeed.encode.codecs import Target, labels_of
 from tffeed.look.plot import Sample, plot
 from tffeed.out.arrays import numpy_batches
 from tffeed.out.decode import decode
@@ -28,8 +28,12 @@ def plot_samples(request: Request, n: int, predictions: Any) -> "Figure":
     fields, labels, decoded = recipe.fields, labels_of(recipe.schema.fields), None
     if predictions is not None:
         has_classes = any(label.n_classes for label in labels)
+        # Scaled labels and their predictions are both shown scaled.
+        shown = [
+            own if own.n_classes else Target(own.path, "number", "float32", ()) for own in labels
+        ]
         everything = flatten(
-            decode(labels, predictions, 0.5) if has_classes else predictions, ("y",)
+            decode(shown, predictions, 0.5) if has_classes else predictions, ("y",)
         )
         places = _places(recipe, [sample.row for sample in samples], everything)
         decoded = {path: np.asarray(values)[places] for path, values in everything.items()}

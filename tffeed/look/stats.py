@@ -8,6 +8,7 @@ import numpy as np
 
 from tffeed.core.keys import Array, KeyPath, describe, rebuild
 from tffeed.encode.codecs import Classes, Codec
+from tffeed.encode.totals import Moments
 from tffeed.look.table import Table
 from tffeed.run.recipe import Recipe
 from tffeed.run.scan import scan
@@ -52,44 +53,20 @@ class Stats(Table):
 
 
 class _Moments:
-    """Blocks are merged by their means and squared deviations, which large offsets do not upset."""
-
     def __init__(self, field: Codec) -> None:
-        self._width = (field.fixed_shape or (1,))[-1]
-        self._field = field
-        self._seen = 0
-        self._count = np.zeros(self._width, np.int64)
-        self._mean, self._squares = np.zeros(self._width), np.zeros(self._width)
-        self._min, self._max = np.full(self._width, np.nan), np.full(self._width, np.nan)
+        self._field, self._width = field, (field.fixed_shape or (1,))[-1]
+        self._moments = Moments(self._width)
 
     def add(self, block: Array) -> None:
-        if not block.size:
-            return
-        # One long row per position: NumPy reduces a short last axis slowly.
-        values = np.array(block.reshape(-1, self._width).T, np.float64, order="C")
         if (ignored := self._field.ignored(block)) is not None:
-            values[ignored.reshape(-1, self._width).T] = np.nan
-        self._seen += values.shape[1]
-        self._min = np.fmin(self._min, np.fmin.reduce(values, axis=1))
-        self._max = np.fmax(self._max, np.fmax.reduce(values, axis=1))
-        gaps = np.isnan(values)
-        count = values.shape[1] - np.count_nonzero(gaps, axis=1)
-        with np.errstate(invalid="ignore"):  # Infinite values have no variance.
-            values[gaps] = 0
-            mean = values.sum(axis=1) / np.maximum(count, 1)
-            values -= mean[:, None]
-            values[gaps] = 0
-            shift, share = mean - self._mean, count / np.maximum(self._count + count, 1)
-            self._squares += np.einsum("ij,ij->i", values, values) + shift**2 * self._count * share
-            self._mean += shift * share
-        self._count += count
+            block = np.where(ignored, np.nan, block.astype(np.float64))
+        if block.size:
+            self._moments.add(block.reshape(-1, self._width))
 
     def result(self) -> NumberStats:
-        count = np.where(self._count > 0, self._count, np.nan)
-        mean, variance = np.where(self._count > 0, self._mean, np.nan), self._squares / count
-        return NumberStats(
-            self._count, self._seen - self._count, mean, variance, self._min, self._max
-        )
+        own = self._moments
+        mean = np.where(own.count > 0, own.mean, np.nan)
+        return NumberStats(own.count, own.missing, mean, own.variance, own.min, own.max)
 
 
 class _ClassCounts:
@@ -117,6 +94,7 @@ class _Count:
 
 
 def compute_stats(recipe: Recipe) -> Stats:
+    recipe.require_learnt()
     if recipe.store.access == Access.ONCE:
         raise ValueError("stats() would use up this one-shot stream. Use feeder.cache().stats().")
     fields = [field for field in recipe.fields.values() if field.path[0] != "weight"]

@@ -22,6 +22,8 @@ def summary(name: str, recipe: Recipe) -> Table:
         facts.append(f"shard {recipe.shard.worker} of {recipe.shard.workers}")
     if hooks := recipe.options.in_use(HOOK):
         facts.append(f"before {' and '.join(hooks)}")
+    if recipe.must_learn:
+        facts.append("not learnt yet")
     fields = recipe.fields
     rows = [
         [

@@ -11,6 +11,7 @@ from tffeed.core.keys import Array, KeyPath, Spacing
 from tffeed.core.lazy import lazy
 from tffeed.core.options import ANY_ROW, LastBatch, Options
 from tffeed.encode.codecs import Codec, Label, labels_of
+from tffeed.encode.codecs.unprepared import NOT_LEARNT
 from tffeed.encode.schema import Schema
 from tffeed.order.schedule import Schedule, Shard
 from tffeed.order.segments import Items
@@ -74,6 +75,14 @@ class Recipe:
                 f"A window spans {self.window.span} rows, and no series here is that long. Pass "
                 "more rows, or forecast from these with latest()."
             )
+
+    @property
+    def must_learn(self) -> bool:
+        return any(field.must_learn for field in self.store.fields.values())
+
+    def require_learnt(self) -> None:
+        if self.must_learn:
+            raise ValueError(NOT_LEARNT)
 
     def sharded(self, index: int, count: int) -> "Recipe":
         index = whole("index", index, 0, whole("count", count, 1) - 1)

@@ -30,13 +30,14 @@ class Requests:
         self.recipe, self.counter = recipe, counter
 
     def request(self, mode: Mode, **how: Any) -> Request:
+        self.recipe.require_learnt()
         self.recipe.require_items()
         return Request(self.recipe, mode, self._training if mode == "train" else None, **how)
 
     def check(self, changed: Collection[str]) -> None:
         """Meet now the errors that the first training pass would, if that is cheap."""
         recipe = self.recipe
-        if recipe.store.access == Access.ANY_ROW and recipe.n_items:
+        if recipe.store.access == Access.ANY_ROW and recipe.n_items and not recipe.must_learn:
             # A small validation part or a few rows to predict need not make a training batch.
             trains = (recipe.part is None and not recipe.store.inherits) or recipe.shard.workers > 1
             self.request("train" if trains else "eval")

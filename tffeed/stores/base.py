@@ -2,11 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from enum import IntEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from tffeed.core.column import Column, Positions
 from tffeed.core.keys import Address, Array, KeyPath, Spacing
@@ -18,6 +18,8 @@ from tffeed.encode.schema import Schema
 if TYPE_CHECKING:
     from tffeed.stores.read.reading import Reading
     from tffeed.stores.stream.place import Pacing, Place
+
+T = TypeVar("T")
 
 
 class Access(IntEnum):
@@ -50,6 +52,7 @@ class Store(ABC):
     positions: Array | None = None  # Each row's place in the data first given, if not its own.
     spacing: Spacing = None
     folder: Path | None = None
+    can_summarise = False  # Whether it has `summarise`.
     errors: dict[int, str] | None = None  # The rows that could not be read, by position.
 
     @property
@@ -72,6 +75,15 @@ class Store(ABC):
     @abstractmethod
     def under(self, options: Options, changes: Mapping[str, Any]) -> "Store":
         """The same data under options that differ by `changes`."""
+
+    def with_schema(self, schema: Schema, options: Options) -> "Store":
+        """The same data, with `prepare` learnt or yet to be learnt as `schema` has it."""
+        changes = {"encoding": schema.to_json()}
+        return self.under(options.changed(changes, ()), changes)
+
+    def is_in_memory(self, path: KeyPath) -> bool:
+        """Whether the user holds all of a field already, so that it can be read again for free."""
+        return False
 
     def check_unchanged(self, learnt_from: Sequence[KeyPath] = ()) -> None:  # noqa: B027
         """Refuse data that was changed in place; from now on, also the fields `learnt_from`."""
@@ -136,6 +148,12 @@ class Store(ABC):
         fixed: Fixed = "none",
     ) -> "Store":
         """Sorted, distinct rows as a store in memory, reading each of their chunks once."""
+        raise NotImplementedError
+
+    def summarise(
+        self, paths: Sequence[KeyPath], rows: Array | None, job: Callable[[Rows], T], title: str
+    ) -> Iterator[T]:
+        """`job` of each chunk's share of sorted rows, or of all, run where the chunk is read."""
         raise NotImplementedError
 
     def column(self, name: Any, option: str) -> Column:

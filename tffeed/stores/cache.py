@@ -29,7 +29,7 @@ from tffeed.encode.codecs import Codec
 from tffeed.encode.schema import Schema
 from tffeed.stores.encoded import EncodedStore
 
-FORMAT, VERSION, MANIFEST = "tffeed-cache", 1, "manifest.json"
+FORMAT, VERSION, MANIFEST = "tffeed-cache", 2, "manifest.json"
 
 _LOCK = ".tffeed-lock"
 _MOST_PENDING = 64 << 10

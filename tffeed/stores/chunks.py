@@ -3,7 +3,7 @@
 import threading
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
@@ -26,9 +26,11 @@ T = TypeVar("T")
 # Turns a chunk's columns and first row into a result. It may run in another process.
 Work = Callable[[dict[Address, Column], int], T]
 
+_SUMMARIES_PER_READER = 16  # At a time, since they wait in memory for those before them.
+
 
 class ChunkStore(RawStore):
-    access = Access.BY_CHUNK
+    access, can_summarise = Access.BY_CHUNK, True
 
     @abstractmethod
     def read(
@@ -77,6 +79,25 @@ class ChunkStore(RawStore):
         self.read(jobs, addresses, buffer.deliver)
         return EncodedStore(self.schema, Rows(buffer.columns(paths), rows))
 
+    def summarise(
+        self, paths: Sequence[KeyPath], rows: Array | None, job: Callable[[Rows], T], title: str
+    ) -> Iterator[T]:
+        edges, addresses = self.edges, self.encoder.addresses(paths)
+        bounds = edges if rows is None else np.searchsorted(rows, edges)
+        chunks = np.flatnonzero(np.diff(bounds)).tolist()
+        if rows is not None:
+            self.require_fixed_rows(addresses, chunks)
+        step = _SUMMARIES_PER_READER * self.parallelism
+        with progress(title, len(chunks), "chunks") as bar:
+            for some in (chunks[start : start + step] for start in range(0, len(chunks), step)):
+                jobs, results = {}, dict[int, T]()
+                for chunk in some:
+                    wanted = None if rows is None else rows[bounds[chunk] : bounds[chunk + 1]]
+                    jobs[chunk] = partial(_summarise_chunk, job, self.encoder, paths, wanted)
+                self.read(jobs, addresses, results.__setitem__)
+                yield from map(results.pop, some)
+                bar.update(len(some))
+
     def _scan(self, address: Address, summarise: Callable[[Column], T]) -> list[T]:
         """A summary of each chunk of one column."""
         chunks = np.flatnonzero(np.diff(self.edges)).tolist()
@@ -93,6 +114,21 @@ class ChunkStore(RawStore):
 
 def _summary(summarise: Callable[[Column], T], columns: dict[Address, Column], first_row: int) -> T:
     return summarise(*columns.values())
+
+
+def _summarise_chunk(
+    job: Callable[[Rows], T],
+    encoder: Encoder,
+    paths: Sequence[KeyPath],
+    rows: Array | None,
+    raw: dict[Address, Column],
+    start: int,
+) -> T:
+    if rows is None:
+        rows = np.arange(start, start + len(next(iter(raw.values()))))
+    else:
+        raw = {at: column.take(rows - start) for at, column in raw.items()}
+    return job(Rows(encoder.encode(paths, raw, rows), rows))
 
 
 class _Buffer:

@@ -46,6 +46,16 @@ class EncodedStore(Store):
         other._origin = self._origin or self  # A temporary cache's files go with that one.
         return other
 
+    def with_schema(self, schema: Schema, options: Options) -> Store:
+        from tffeed.stores.raw_cache import PreparingStore
+
+        if not any(field.must_learn for field in self.schema.fields):
+            raise ValueError(
+                "This cache holds prepared values, so it cannot learn again. Call cache() before "
+                "learning, which keeps the raw columns."
+            )
+        return PreparingStore(self, schema)
+
     def column(self, name: Any, option: str) -> Column:
         for path, field in self.fields.items():
             if (column := field.as_given(str(name), self._columns[path])) is not None:

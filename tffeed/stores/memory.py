@@ -70,6 +70,9 @@ class MemoryStore(RawStore):
     def take(self, paths: Sequence[KeyPath], rows: Positions) -> dict[KeyPath, Column]:
         return {path: self._take(path, rows) for path in paths}
 
+    def is_in_memory(self, path: KeyPath) -> bool:
+        return path in self._admitted and not self._admitted[path][0].sparse
+
     def lengths(self, path: KeyPath) -> Array:
         return self._first_column(path).ragged().lengths
 
@@ -97,6 +100,8 @@ class MemoryStore(RawStore):
         field, columns = self.fields[path], self._admitted[path]
         if field.is_small:
             return True
+        if field.is_dear and not any(column.sparse for column in columns):
+            return can_spare(self.n_rows * super().row_bytes(path))
         # Gathering from many columns misses the CPU's cache once per value, so they are packed.
         size = len(columns) * columns[0].values.size * field.numpy_dtype.itemsize
         sparse = any(column.sparse for column in columns)

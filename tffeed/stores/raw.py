@@ -15,6 +15,7 @@ from tffeed.encode.binding import addresses_of, find_one, split_weights
 from tffeed.encode.codecs import Codec
 from tffeed.encode.encoder import Encoder
 from tffeed.encode.plan import amended, plan
+from tffeed.encode.records import with_gaps
 from tffeed.encode.schema import Schema
 from tffeed.stores.base import Store
 from tffeed.stores.unreadable import unreadable
@@ -54,7 +55,10 @@ class RawStore(Store):
 
     def _open_by_position(self, is_own: Callable[[Any], bool] = is_in_memory) -> None:
         """For leaves that are the store's own, or lie in memory beside those."""
-        self._watch, self.leaves = Watch(self.leaves), addressable(self.leaves)
+        self._watch = Watch(self.leaves)
+        if self._inherited and self.options.read is None:
+            self.leaves = with_gaps(self.leaves, self._inherited)
+        self.leaves = addressable(self.leaves)
         for path, leaf in self.leaves.items():
             if not (
                 is_own(leaf)

@@ -6,14 +6,17 @@ from typing import Any
 from tffeed.encode.codecs.base import Codec
 from tffeed.encode.codecs.classes import Classes
 from tffeed.encode.codecs.label import ClassWeights, Label
+from tffeed.encode.codecs.prepared import Prepared, PreparedTarget
 from tffeed.encode.codecs.target import Target
+from tffeed.encode.codecs.unprepared import Unprepared, UnpreparedTarget
 from tffeed.encode.codecs.values import Values
 from tffeed.encode.codecs.weights import Weights
 from tffeed.encode.leaf import Leaf
 
 __all__ = ["ClassWeights", "Classes", "Codec", "Label", "Target", "Values", "Weights"]
 
-CODECS: list[type[Codec]] = [Values, Classes, Target, Weights]
+CODECS: list[type[Codec]] = [Prepared, PreparedTarget, Unprepared, UnpreparedTarget]
+CODECS += [Values, Classes, Target, Weights]
 
 
 def learn(leaf: Leaf) -> Codec:

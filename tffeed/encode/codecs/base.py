@@ -36,6 +36,8 @@ _BLANK |= dict.fromkeys(
 class Codec(ABC):
     role: ClassVar[str]
     mark: ClassVar[str] = "path"  # The stored key that tells it from the role's later codecs.
+    must_learn: ClassVar[bool] = False  # Whether it can be fed only once all rows have been seen.
+    is_dear: ClassVar[bool] = False  # Whether encoding a row costs far more than copying it.
 
     path: KeyPath
     kind: str  # What the raw values are: "number", "text", "time" or "duration".
@@ -69,12 +71,12 @@ class Codec(ABC):
     def to_json(self) -> dict[str, Any]:
         own = {each.name: getattr(self, each.name) for each in fields(self)}
         stored = _BLANK | {key: value for key, value in own.items() if value is not None}
-        return {key: _to_json(value) for key, value in stored.items()}
+        return {key: to_plain(value) for key, value in stored.items()}
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:
         unused = _BLANK.keys() - {each.name for each in fields(cls)}
-        return cls(**{key: _from_json(stored[key]) for key in stored.keys() - unused})
+        return cls(**{key: from_plain(stored[key]) for key in stored.keys() - unused})
 
     @lazy
     def numpy_dtype(self) -> Dtype:
@@ -93,6 +95,16 @@ class Codec(ABC):
     def keys(self) -> KeyPath:
         """The names that a per-key option may use for this field, the most specific first."""
         return self.path[::-1]
+
+    @property
+    def sources(self) -> tuple[Address, ...] | None:
+        """The columns that it is made of, if its path does not lead to them."""
+        return None
+
+    @property
+    def addresses(self) -> Sequence[Address]:
+        """Where an input's columns were in the data."""
+        return self.sources or [(*self.path, name) for name in self.columns or ()] or [self.path]
 
     @property
     def holds(self) -> str:
@@ -139,9 +151,9 @@ class Codec(ABC):
         return replace(self, columns=None)
 
 
-def _to_json(value: Any) -> Any:
+def to_plain(value: Any) -> Any:
     if isinstance(value, tuple):
-        return [_to_json(item) for item in value]
+        return [to_plain(item) for item in value]
     if isinstance(value, bytes):
         return {"bytes": value.hex()}
     if isinstance(value, float) and not math.isfinite(value):
@@ -149,9 +161,9 @@ def _to_json(value: Any) -> Any:
     return value
 
 
-def _from_json(value: Any) -> Any:
+def from_plain(value: Any) -> Any:
     if isinstance(value, list):
-        return tuple(map(_from_json, value))
+        return tuple(map(from_plain, value))
     if isinstance(value, Mapping):
         return bytes.fromhex(value["bytes"]) if "bytes" in value else float(value["float"])
     return value

@@ -92,6 +92,11 @@ class Label(Codec):
         """Labels whose ignored values are 0, as the model takes them."""
         return labels
 
+    @property
+    def decodes(self) -> bool:
+        """Whether `decode` changes a prediction."""
+        return bool(self.n_classes)
+
     def decode(self, predictions: Any, threshold: float) -> Any:
         return predictions
 

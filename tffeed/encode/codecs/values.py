@@ -15,6 +15,7 @@ from tffeed.encode.dtypes import FLOAT32, is_float, may_be_ids
 from tffeed.encode.faults import Faults
 from tffeed.encode.keyed import Keyed
 from tffeed.encode.leaf import Leaf
+from tffeed.encode.parsing import parsed
 from tffeed.encode.scalars import fitted
 from tffeed.encode.shapes import HOLDS, conform
 
@@ -93,9 +94,8 @@ class Values(Codec):
         names_method = isinstance(value, str) and value.lower() in _METHODS and not is_word
         if callable(value) or names_method:
             raise ValueError(
-                f"fill takes values, and {value!r} is a way to find one. Learn them from the "
-                "training rows, as in fill=train.median(numeric_only=True), or pass a dict by "
-                "column."
+                f"fill takes values, and {value!r} is a way to find one. To learn it from the "
+                'training rows, pass prepare="auto", or Number(impute="mean") for a column.'
             )
         fill = fitted(value, self.kind, self.numpy_dtype)
         if fill in (-math.inf, math.inf):
@@ -111,9 +111,16 @@ class Values(Codec):
         admitted = []
         for (address, column), fill, exact in zip(raw, _each(self.fills, raw), exacts, strict=True):
             with faults.at(address):
+                if column.kind == "text" and self._parses_text:
+                    column = parsed(column, kind)
                 admitted.append(conform(column, kind, shape))
                 faults.check(address, admitted[-1], partial(self._check, fill, exact))
         return admitted
+
+    @property
+    def _parses_text(self) -> bool:
+        """JSON and CSV have no other way to write a time."""
+        return self.kind in TIMES
 
     def _check(self, fill: Any, exact: casts.Exact, column: Column) -> None:
         casts.check(column, self.numpy_dtype, fill, exact, self.mend, self._infinities(fill))
