@@ -52,10 +52,9 @@ def fingerprint(recipe: Recipe, for_all_workers: bool) -> dict[str, str]:
 
 
 def _part(recipe: Recipe) -> Any:
-    if recipe.part is None:
-        return None
-    axes = recipe.window and [recipe.window.axes(role) for role in "xy"] + [(recipe.window.span,)]
-    return axes, _checksum([Column(recipe.positions)])
+    window = recipe.window and (recipe.window.length, recipe.window.horizon, recipe.window.ahead)
+    rows = None if recipe.part is None else _checksum([Column(recipe.positions)])
+    return window, rows, recipe.sieves
 
 
 def _rows(recipe: Recipe) -> list[int]:
