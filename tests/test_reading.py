@@ -10,6 +10,7 @@ from pathlib import Path
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from support import SOURCES, Maker, assert_dataset_equals_batches, assert_same, eventually, flat
 
@@ -102,6 +103,12 @@ def test_values_arrive_as_given():
             make_feeder(x, read=seen).to_numpy()
             expected = [cell] if callable(x) else cell
             assert [(type(own), own) for own in seen.rows[-3:]] == [(type(expected), expected)] * 3
+
+
+def test_times_keep_their_zone():
+    times = pd.DataFrame({"at": pd.date_range("2020", periods=2, tz="CET")})
+    for x in (times, pa.table(times)):
+        assert DataFeeder(x, read=lambda row: row["at"].hour).to_numpy().x.tolist() == [[0], [0]]
 
 
 def test_a_function_may_reuse_its_result_and_change_its_argument():

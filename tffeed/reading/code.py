@@ -1,10 +1,15 @@
 """A user's function or data set, which is pickled once and unpickled once in each worker."""
 
 import copy
+import io
+import sys
 import threading
 import uuid
 from collections import OrderedDict
 from collections.abc import Callable
+from contextlib import ExitStack
+from functools import lru_cache
+from types import FunctionType
 from typing import Any
 
 import cloudpickle
@@ -16,7 +21,7 @@ _SMALL_PICKLE = 16 << 10  # These go along with every task.
 _MOST_KEPT = 8  # Someone else's workers outlive our feeders.
 
 _arrivals: OrderedDict[str, Callable[..., Any]] = OrderedDict()
-_arriving = threading.RLock()
+_arriving, _pickling = threading.RLock(), threading.RLock()
 
 
 class NotHere(Exception):
@@ -46,7 +51,7 @@ class Code:
     @lazy
     def _pickled(self) -> bytes:
         try:
-            return bytes(cloudpickle.dumps(self._function))
+            return _dumps(self._function)
         except Exception as error:
             raise TypeError(
                 f"{self._function!r} cannot be pickled for other processes: {error}. Let it open "
@@ -59,3 +64,27 @@ class Code:
         other._function = None
         vars(other)["_pickled"] = pickled if in_full or len(pickled) < _SMALL_PICKLE else b""
         return other
+
+
+def _dumps(value: Any) -> bytes:
+    """Code from a module that no worker could import goes by value, like that of `__main__`."""
+    file = io.BytesIO()
+
+    class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+        def reducer_override(self, part: Any) -> Any:
+            name = str(part.__module__) if isinstance(part, type | FunctionType) else ""
+            is_stray = name in sys.modules and not _can_import(name.partition(".")[0])
+            if is_stray and name not in cloudpickle.list_registry_pickle_by_value():
+                cloudpickle.register_pickle_by_value(sys.modules[name])
+                undo.callback(cloudpickle.unregister_pickle_by_value, sys.modules[name])
+            return super().reducer_override(part)
+
+    with _pickling, ExitStack() as undo:
+        Pickler(file).dump(value)
+    return file.getvalue()
+
+
+@lru_cache(256)
+def _can_import(package: str) -> bool:
+    finders = (finder for finder in sys.meta_path if hasattr(finder, "find_spec"))
+    return package == "__main__" or any(finder.find_spec(package, None) for finder in finders)
