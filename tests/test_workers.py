@@ -125,7 +125,8 @@ def test_nothing_is_left_behind(how):
     assert leave_reading(how) == []
 
 
-def test_one_slow_row_idles_nobody_and_read_ahead_is_bounded():
+@pytest.mark.parametrize("small_rows", [0, 4])
+def test_one_slow_row_idles_nobody_and_read_ahead_is_bounded(small_rows):
     read_rows, seen_meanwhile = [], []
 
     def read(row):
@@ -134,10 +135,10 @@ def test_one_slow_row_idles_nobody_and_read_ahead_is_bounded():
             time.sleep(0.3)
             seen_meanwhile.append(len(read_rows))
         read_rows.append(row)
-        return np.zeros(1 << 20, np.uint8)
+        return np.zeros(1 << 20 if row >= small_rows else 1, np.uint8)
 
     with ThreadPoolExecutor(3) as pool:
-        feeder = DataFeeder(range(300), read=read, workers=pool, batch_size=2)
+        feeder = DataFeeder(range(300), read=read, workers=pool, batch_size=2, pad_value=0)
         assert flat(feeder.batches("eval")) == list(range(300))
     assert 40 < seen_meanwhile[0] < 130
 

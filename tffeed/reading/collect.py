@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tffeed.convert.cells import from_cells, kept, plain
+from tffeed.convert.cells import cell_kind, from_cells, kept, plain
 from tffeed.core.column import Column
 from tffeed.core.keys import Address, Array, is_dict, is_record
 
@@ -14,6 +14,7 @@ Allocate = Callable[[tuple[int, ...], np.dtype[Any]], Array]
 Put = Callable[[int, Any], None]
 
 
+OBJECT_BYTES = 56
 _CHANGEABLE = {np.ndarray, np.memmap, list, dict}
 
 
@@ -113,6 +114,17 @@ def snapshot(value: Any) -> Any:
         return kept(value)
     copies = {key: snapshot(part) for key, part in parts.items()}
     return tuple(copies.values()) if isinstance(value, tuple) else copies
+
+
+def size_of(cell: Any) -> int:
+    """Roughly, but alike on every machine, since it decides a shuffle buffer and so the order."""
+    if isinstance(cell, str | bytes):
+        return OBJECT_BYTES + len(cell)
+    if isinstance(cell, list) and cell:
+        return OBJECT_BYTES + len(cell) * size_of(cell[0])
+    if parts := parts_of(cell):
+        return OBJECT_BYTES + sum(map(size_of, parts.values()))
+    return OBJECT_BYTES + (np.asarray(cell).nbytes if cell_kind(cell) == "list" else 0)
 
 
 def unshared(cell: Any) -> Any:

@@ -17,6 +17,7 @@ from tffeed.reading.program import Outcome, Program, Task
 from tffeed.reading.sites import Here, Site, site_on
 
 _TASK_BYTES = 8 << 20
+MOST_BYTES_AHEAD = 64 << 20
 _FIRST_JOBS = 4  # Read ahead for a pass that has taken nothing yet. It may only want a look.
 
 _live: "weakref.WeakSet[_Lanes]" = weakref.WeakSet()
@@ -30,7 +31,8 @@ class Pace:
         self.seconds = 1.0
         self.row_bytes = 1
 
-    def record(self, outcome: Outcome) -> None:
+    def record(self, outcome: Outcome, nbytes: int) -> None:
+        self.row_bytes = 1 + nbytes // outcome.size
         self._recent.append(max(1e-7, outcome.seconds / outcome.size))
         self.seconds = statistics.median_low(self._recent)
 
@@ -45,6 +47,7 @@ class Job:
         self.queue, self.task, self.number = queue, task, number
         self.open = [range(len(task))]  # The rows that no worker has.
         self.outcome: Outcome | None = None
+        self.nbytes = 0
         self.error: BaseException | None = None
         self.done = threading.Event()
 
@@ -57,7 +60,8 @@ class Queue:
         self.program, self.pace, self.width = program, pace, self._lanes.site.width(program)
         self.jobs: list[Job] = []  # Those that are not done.
         self.closed = False
-        self._submitted = self._collected = self._waiting = 0
+        self.held = 0  # The bytes that have been read, and not yet collected.
+        self._submitted = self._collected = self._waiting = self._due = 0
         self._lanes.add(self)
 
     @property
@@ -83,13 +87,13 @@ class Queue:
 
     def finishes(self, job: Job) -> bool:
         """Whether it is done after a short wait."""
-        with self._awaited():
+        with self._awaited(job):
             return job.done.wait(POLL_SECONDS)
 
     @contextmanager
-    def _awaited(self) -> Iterator[None]:
+    def _awaited(self, job: Job) -> Iterator[None]:
         with self._lanes.changed:
-            self._waiting += 1
+            self._waiting, self._due = self._waiting + 1, max(self._due, job.number)
             self._lanes.changed.notify()
         try:
             yield
@@ -98,9 +102,11 @@ class Queue:
                 self._waiting -= 1
 
     def result(self, job: Job) -> Outcome:
-        with self._awaited():
+        with self._awaited(job):
             job.done.wait()
-            self._collected = max(self._collected, job.number + 1)
+        with self._lanes.changed:
+            self._collected, self.held = self._collected + 1, self.held - job.nbytes
+            self._lanes.changed.notify()
         outcome, job.outcome = job.outcome, None
         if job.error or self.closed or outcome is None:
             raise job.error or InterruptedError("The pass was closed.")
@@ -109,8 +115,10 @@ class Queue:
     def next_job(self) -> Job | None:
         """While someone waits for a slow row, the other workers go as far ahead as they can."""
         job = next((job for job in self.jobs if job.open), None)
-        near = job and (self._waiting or job.number < _FIRST_JOBS + 2 * self._collected)
-        return job if near else None
+        if job is None or job.number <= self._due:
+            return job
+        near = self._waiting or job.number < _FIRST_JOBS + 2 * self._collected
+        return job if near and self.held < MOST_BYTES_AHEAD else None
 
     def close(self) -> None:
         if sys.is_finalizing():
@@ -172,10 +180,12 @@ class _Lanes:
             self.site.run(queue.program, job.task[cut], part, lambda: not queue.closed)
         except BaseException as error:
             job.error = job.error or error
+        nbytes = part.size * part.nbytes // len(rows) + part.other_bytes
         with self.changed:
             whole.absorb(part, rows.start)
+            job.nbytes, queue.held = job.nbytes + nbytes, queue.held + nbytes
             if part.size:
-                queue.pace.record(part)
+                queue.pace.record(part, nbytes)
             if rest := rows[part.size :]:
                 job.open.insert(0, rest)
             if (job.error or whole.size == len(job.task)) and job in queue.jobs:

@@ -19,6 +19,7 @@ from tffeed.reading.collect import (
     Put,
     getter,
     putter,
+    size_of,
     snapshot,
     unshared,
 )
@@ -98,6 +99,10 @@ class Outcome:
     @property
     def nbytes(self) -> int:
         return sum(cells.usual.nbytes for cells in self.columns.values() if cells.usual is not None)
+
+    @property
+    def other_bytes(self) -> int:
+        return sum(sum(map(size_of, cells.others.values())) for cells in self.columns.values())
 
     def part(self, rows: slice) -> "Outcome":
         """A blank outcome that writes its usual cells straight into some of these rows."""

@@ -23,7 +23,7 @@ from tffeed.core.machine import cores
 from tffeed.core.rows import Rows, join
 from tffeed.order.random import digest
 from tffeed.order.schedule import Cut, Shard
-from tffeed.reading.crew import Job
+from tffeed.reading.crew import MOST_BYTES_AHEAD, Job
 from tffeed.reading.program import Failure, Task
 from tffeed.reading.sites import finishes
 from tffeed.run.blocks import FILLER, Part, Span, Supply
@@ -33,7 +33,6 @@ from tffeed.run.workers import Workers
 from tffeed.stores.read.failures import MOST_IN_A_ROW, error_of, message_of
 from tffeed.stores.read.reading import Reading
 
-_MOST_BYTES_AHEAD = 64 << 20
 _MOST_ROWS_AHEAD = 32_768  # Until they are read, rows of Python objects are far larger.
 _MOST_PARTS_AHEAD = 128
 _PART_BYTES = 8 << 20
@@ -78,8 +77,8 @@ class ReadSupply:
         self._seen: Rows | None = None
         self._fetcher = Workers(min(1, self._supply.threads))
         self._queue = reading.queue()
-        self._row_bytes = self._queue.pace.row_bytes = request.recipe.item_bytes(request.paths)
-        fitting = min(_MOST_ROWS_AHEAD, _MOST_BYTES_AHEAD // self._row_bytes)
+        row_bytes = request.recipe.item_bytes(request.paths)
+        fitting = min(_MOST_ROWS_AHEAD, MOST_BYTES_AHEAD // row_bytes)
         self._rows_ahead = max(fitting, 2 * self._queue.width)
         self._guesses: dict[Cut, Job] = {}
         self.threads = 0 if request.one_shot else cores()  # Rows read ahead would be lost.
@@ -138,7 +137,9 @@ class ReadSupply:
     def _cut_up(self, cut: Cut, rows: Rows, growing: Iterator[int]) -> Iterator[tuple[Cut, Rows]]:
         done = 0
         while done < cut.batches:
-            most = min(self._queue.rows_at_once, _PART_BYTES // self._row_bytes) // cut.size
+            most = (
+                min(self._queue.rows_at_once, _PART_BYTES // self._queue.pace.row_bytes) // cut.size
+            )
             batches = max(1, min(most, next(growing), cut.batches - done))
             own = rows.take(slice(done * cut.size, (done + batches) * cut.size))
             yield cut._replace(step=cut.step + done, batches=batches), own

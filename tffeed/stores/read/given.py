@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -17,12 +17,12 @@ from tffeed.encode.encoder import Encoder
 from tffeed.encode.faults import Faults
 from tffeed.encode.leaf import Leaf
 from tffeed.encode.schema import Schema
+from tffeed.reading.collect import OBJECT_BYTES, size_of
 from tffeed.stores.base import Access
 from tffeed.stores.raw import RawStore
 from tffeed.stores.stream.place import Pacing
 
 PROBED_ROWS = 4
-_OBJECT_BYTES = 56
 
 NOTHING = Encoder(Schema((), False), {})  # For a store that is only looked at.
 
@@ -36,7 +36,7 @@ def carried(address: Address) -> KeyPath:
 class AsGiven(Codec):
     role = "given"
 
-    size: int = _OBJECT_BYTES
+    size: int = OBJECT_BYTES
 
     @property
     def row_bytes(self) -> int:
@@ -44,7 +44,7 @@ class AsGiven(Codec):
 
     @classmethod
     def of(cls, address: Address, sample: Array) -> Self:
-        size = sum(map(_size_of, sample)) // len(sample)
+        size = sum(map(size_of, sample)) // len(sample)
         return cls(carried(address), "mixed", "object", (), size=size)
 
     @classmethod
@@ -72,7 +72,7 @@ def first_cells(store: RawStore, addresses: Sequence[Address], most: int) -> dic
         return {at: columns[carried(at)].values for at in addresses}
     if most <= PROBED_ROWS or store.access == Access.ONCE:
         return {at: cells_of(own.take(slice(0, most))) for at, own in seen.items()}
-    with closing(store.open(Pacing(1, _OBJECT_BYTES, None, 1, True))) as place:
+    with closing(store.open(Pacing(1, OBJECT_BYTES, None, 1, True))) as place:
         deque(place.seek(0, 0), 0)
         deque(place.cursor.fill(most), 0)
         columns = place.take(min(most, place.cursor.available)).columns
@@ -98,13 +98,3 @@ def cells_of(column: Column) -> Array:
     else:
         return np.asarray(values.astype(object))
     return np.fromiter(rows, object, len(column))
-
-
-def _size_of(cell: Any) -> int:
-    """The same on every machine, since it decides a shuffle buffer and so the order."""
-    if isinstance(cell, str | bytes):
-        return _OBJECT_BYTES + len(cell)
-    if isinstance(cell, list | tuple | dict):
-        parts = cell.values() if isinstance(cell, dict) else cell
-        return _OBJECT_BYTES + sum(map(_size_of, parts))
-    return _OBJECT_BYTES + (np.asarray(cell).nbytes if hasattr(cell, "__array_interface__") else 0)
