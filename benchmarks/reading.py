@@ -154,7 +154,7 @@ def small():
 
 
 def large():
-    python_work("100 µs of Python, rows of 200 KB", 2560, (128, 128, 3), 2)
+    python_work("100 µs of Python, rows of 200 KB", 6400, (128, 128, 3), 2)
 
 
 def waiting():

@@ -214,7 +214,9 @@ def read_columns(
 
 
 def _verbatim(leaf: Any) -> Column:
-    dtype = getattr(leaf, "dtype", None)
+    dtype = getattr(leaf, "dtype", getattr(leaf, "type", None))
+    if getattr(dtype, "tz", None) or getattr(dtype, "time_zone", None):  # A column would be in UTC.
+        leaf = leaf.to_pylist() if hasattr(leaf, "to_pylist") else leaf.to_list()
     if isinstance(leaf, list) or (isinstance(dtype, np.dtype) and dtype.hasobject):
         return as_objects(leaf)
     return to_column(leaf)

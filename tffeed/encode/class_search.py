@@ -52,8 +52,8 @@ def _found(name: str, leaf: Leaf, form: Form, ignore: Any) -> tuple[Any, ...] | 
     if values is None:
         if (tally := leaf.source.tally(leaf.binding.addresses[0])) is None:
             raise ValueError(
-                f"{name} holds text, and a stream cannot be searched for its classes. "
-                "List them: classes=[...]."
+                f"{name} holds text, and neither a stream nor what is read row by row can be "
+                "searched for its classes. List them: classes=[...]."
             )
         values = sorted(
             tally, key=lambda value: value.encode() if isinstance(value, str) else value

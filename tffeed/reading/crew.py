@@ -16,7 +16,7 @@ from tffeed.reading.processes import Processes
 from tffeed.reading.program import Outcome, Program, Task
 from tffeed.reading.sites import Here, Site, site_on
 
-_TASK_BYTES = 8 << 20
+_TASK_BYTES = 16 << 20
 MOST_BYTES_AHEAD = 64 << 20
 _FIRST_JOBS = 4  # Read ahead for a pass that has taken nothing yet. It may only want a look.
 

@@ -35,7 +35,7 @@ from tffeed.stores.read.reading import Reading
 
 _MOST_ROWS_AHEAD = 32_768  # Until they are read, rows of Python objects are far larger.
 _MOST_PARTS_AHEAD = 128
-_PART_BYTES = 8 << 20
+_PART_BYTES = 16 << 20
 
 MakeSupply = Callable[[Request], Supply]
 
