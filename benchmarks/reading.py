@@ -168,8 +168,11 @@ def trivial():
     import torch
 
     x, y = np.ones((64_000, 128), np.float32), np.arange(64_000) % 10
-    for kind, wrap in {"arrays": np.asarray, "tensors": torch.from_numpy}.items():
-        rows = Trivial(wrap(x), wrap(y))
+    tensors = torch.from_numpy(x), torch.from_numpy(y)
+    kinds = {"arrays": Trivial(x, y), "tensors": Trivial(*tensors)}
+    for kind, rows in (
+        kinds | {"a TensorDataset": torch.utils.data.TensorDataset(*tensors)}
+    ).items():
         speeds = race(rows, {"tffeed": ours(rows, None), "DataLoader": data_loader(rows, 0)})
         line(f"a trivial `__getitem__` of {kind}", speeds, ["DataLoader"], 1)
 

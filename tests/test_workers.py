@@ -6,6 +6,8 @@ import signal
 import threading
 import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import closing
+from itertools import islice
 
 import numpy as np
 import psutil
@@ -138,9 +140,10 @@ def test_one_slow_row_idles_nobody_and_read_ahead_is_bounded(small_rows):
         return np.zeros(1 << 20 if row >= small_rows else 1, np.uint8)
 
     with ThreadPoolExecutor(3) as pool:
-        feeder = DataFeeder(range(300), read=read, workers=pool, batch_size=2, pad_value=0)
-        assert flat(feeder.batches("eval")) == list(range(300))
-    assert 40 < seen_meanwhile[0] < 130
+        feeder = DataFeeder(range(2000), read=read, workers=pool, batch_size=2, pad_value=0)
+        with closing(feeder.batches("eval")) as batches:
+            assert flat(islice(batches, 10)) == list(range(20))
+    assert 40 < seen_meanwhile[0] < 250  # 64 MiB, and what the workers have in hand.
 
 
 @pytest.mark.skipif(len(psutil.Process().cpu_affinity()) < 2, reason="needs two cores")
