@@ -133,14 +133,19 @@ class Feeder:
 
         return make_input_fn(self._requests, epochs, weight_column)
 
-    def callback(self) -> Any:
+    def callback(
+        self, backup_dir: str | os.PathLike[str] | None = None, save_freq: int | str = "epoch"
+    ) -> Any:
         """A Keras callback that makes a fit begin on the data where Keras's epoch count says.
 
-        With it, `initial_epoch` and `BackupAndRestore` resume on the right data.
+        Args:
+            backup_dir: Also back up the fit in this folder. A fit that was killed then goes on at
+                the batch after its last backup, and ends with the same weights.
+            save_freq: "epoch", or the number of batches from one backup to the next.
         """
-        from tffeed.out.tf.keras import FollowEpochs
+        from tffeed.out.tf.resume import make_callback
 
-        return FollowEpochs(self._requests.counter)
+        return make_callback(self._requests, backup_dir, save_freq)
 
     @property
     def epoch(self) -> int:
