@@ -132,6 +132,8 @@ def test_structs_are_nested_dicts(tmp_path):
             assert x["who"]["age"].tolist() == [[0], [9], [1], [2]], name
             assert x["who"]["home"]["town"].tolist() == [b"a", b"?", b"b", b"c"], name
         assert make_feeder(source, columns=["n"]).to_numpy().x.tolist() == [[1], [2], [3], [4]]
+        with pytest.raises(DataError, match=r"x\['who'\] is a struct.*by_column"):
+            make_feeder(source).to_numpy()
 
 
 def test_lists_whose_first_chunk_is_null(tmp_path):

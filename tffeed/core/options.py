@@ -7,6 +7,8 @@ from enum import Flag, auto
 from functools import partial
 from typing import Any, Literal, Self, get_args
 
+import numpy as np
+
 from tffeed.core.arguments import RandomState, choice, draw_seed, flag, function, rows_in, whole
 from tffeed.core.augments import ArrayAugment, Augments
 from tffeed.core.errors import suggestion
@@ -60,6 +62,15 @@ def _size(name: str, value: Any) -> Any:
 def _augment(name: str, value: Any) -> Any:
     Augments.of(value)
     return value
+
+
+def _balance(name: str, value: Any) -> Any:
+    if isinstance(value, str | int | np.bool_ | None):
+        return bool(value) if isinstance(value, np.bool_ | None) else value
+    raise TypeError(
+        f"{name} must be True, False or the name of one key of y, not {value!r}. It draws each "
+        "class equally often; to weigh them otherwise, pass class_weight={class: weight}."
+    )
 
 
 def _class_weight(name: str, value: Any) -> Any:
@@ -123,7 +134,7 @@ class Options:
     random_state: RandomState = option(0)
     shuffle_buffer: int | str = option("256MiB", check=_size)
     last_batch: LastBatch = option("keep", check=last_batch_policy)
-    balance: bool | str = option(False, ANY_ROW)
+    balance: bool | str = option(False, ANY_ROW, _balance)
     bucket: bool = option(False, ANY_ROW, flag)
     target: Any = option(None, ENCODES)
     columns: Sequence[Any] | None = option(None, ENCODES)

@@ -9,7 +9,7 @@ from tffeed.core.errors import DataError, listing
 from tffeed.core.keys import Address, KeyPath, of_role
 from tffeed.core.options import AMENDS, ENCODES, FOR_X, FOR_Y, Options, is_set
 from tffeed.encode import codecs
-from tffeed.encode.binding import Bindings, addresses_of, bind
+from tffeed.encode.binding import Bindings, addresses_of, bind, refuse_structs
 from tffeed.encode.codecs import Codec, Values
 from tffeed.encode.codecs.prepared import Prepared
 from tffeed.encode.encoder import Encoder
@@ -18,6 +18,7 @@ from tffeed.encode.leaf import Leaf, Sampled, typical
 from tffeed.encode.rebinding import rebind
 from tffeed.encode.schema import Schema
 from tffeed.encode.shapes import row_shape
+from tffeed.encode.spoilt import check_numbers
 
 _OPTIONS_FOR = {"x": Options.names(FOR_X), "y": Options.names(FOR_Y)}
 
@@ -25,6 +26,7 @@ _OPTIONS_FOR = {"x": Options.names(FOR_X), "y": Options.names(FOR_Y)}
 def plan(source: Sampled, options: Options, schema: Schema | None) -> Encoder:
     if schema is None:
         bindings = bind(source.layout, options)
+        refuse_structs(bindings)
         used = {at for own in bindings.values() for at in own.addresses}
         unfed = tuple(at for at in addresses_of(source.layout, "x") if at not in used)
         schema = Schema((), options.one_hot, unfed=unfed)
@@ -32,7 +34,7 @@ def plan(source: Sampled, options: Options, schema: Schema | None) -> Encoder:
         bindings = rebind(source.layout, schema, options.sample_weight)
         options = Options(options.x, class_weight=options.class_weight)
     fields = {field.path: field for field in schema.of_role("x", "y")}
-    keyed = {name: _keyed(name, options, bindings) for name in Options.names(FOR_X | FOR_Y)}
+    keyed = {name: _keyed(name, options, bindings, schema) for name in Options.names(FOR_X | FOR_Y)}
     counted = [
         bindings[path].addresses[0]
         for path in of_role(bindings, "y")
@@ -42,6 +44,7 @@ def plan(source: Sampled, options: Options, schema: Schema | None) -> Encoder:
     sample = source.sample([at for own in bindings.values() for at in own.addresses], counted)
     uneven = {at for at, column in sample.items() if column.rectangular().offsets is not None}
     new = {path: binding for path, binding in bindings.items() if path not in fields}
+    check_numbers(source, new, sample, keyed)
     _refuse_non_numbers({at: sample[at] for b in new.values() if b.matrix for at in b.addresses})
     for path, binding in new.items():
         own, pad = [sample[at] for at in binding.addresses], keyed["pad_value"]
@@ -73,10 +76,11 @@ def amended(schema: Schema, changes: Mapping[str, Any]) -> Schema:
     return replace(schema, fields=tuple(fields.values()), one_hot=one_hot)
 
 
-def _keyed(name: str, options: Options, bindings: Bindings) -> Keyed:
+def _keyed(name: str, options: Options, bindings: Bindings, schema: Schema) -> Keyed:
     roles = [role for role, names in _OPTIONS_FOR.items() if name in names]
     keys = [own for path, b in bindings.items() if path[0] in roles for own in b.keys(path)]
-    return Keyed(name, getattr(options, name), keys, "the data" if roles[1:] else roles[0])
+    unfed = {str(key) for at in schema.unfed for key in at[1:]} if "x" in roles else ()
+    return Keyed(name, getattr(options, name), keys, "the data" if roles[1:] else roles[0], unfed)
 
 
 def _follows_ragged_labels(path: KeyPath, weights: Column, fields: Mapping[KeyPath, Codec]) -> bool:
