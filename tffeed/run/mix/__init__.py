@@ -1,0 +1,1 @@
+"""Supply a pass from the members of a mix, each through the supply that suits it."""

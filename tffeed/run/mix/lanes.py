@@ -1,0 +1,168 @@
+"""One member's rows on their way into a mix, as many at a time as each block needs."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import repeat
+from typing import NamedTuple
+
+import numpy as np
+
+from tffeed.core.keys import Array, KeyPath
+from tffeed.core.lazy import lazy
+from tffeed.core.rows import Rows
+from tffeed.order.epochs import EpochCounter
+from tffeed.order.schedule import Shard
+from tffeed.run.blocks import Part, Span, Supply
+from tffeed.run.recipe import Recipe
+from tffeed.run.request import Request, Training
+from tffeed.run.sizing import BlockSizes
+from tffeed.stores.base import Access
+
+_PIECE_BYTES = 1 << 20  # A piece is still in the CPU's cache when it is copied into its block.
+_MOST_PIECES = 18  # For one block. A slow source gives small ones, and so gets small blocks.
+
+MakeSupply = Callable[[Request], Supply]
+
+
+class _PieceSizes(BlockSizes):
+    def limits(self) -> Iterator[int]:
+        return repeat(max(1, _PIECE_BYTES // self.batch_bytes))
+
+
+@dataclass(frozen=True, eq=False)
+class _Unfinished(Request):
+    only: Sequence[KeyPath] = ()
+    by_place: bool = False
+
+    def __post_init__(self) -> None:
+        """The mix's request has been checked."""
+
+    @lazy
+    def paths(self) -> Sequence[KeyPath]:
+        return self.only
+
+    @property
+    def sharded(self) -> bool:
+        return self.by_place
+
+    @lazy
+    def sizes(self) -> BlockSizes:
+        return _PieceSizes(self.recipe.item_bytes(self.only))
+
+
+class _Piece:
+    """Rows that are fetched once, for the blocks that share them."""
+
+    def __init__(self, part: Part) -> None:
+        self.size, self._fetch, self._lock = part.cut.batches, part.fetch, threading.Lock()
+        self._rows: Rows | None = None
+        self._left = self.size
+
+    def rows(self, start: int, stop: int) -> Rows:
+        with self._lock:
+            rows = self._rows or self._fetch()
+            self._left -= stop - start
+            self._rows = rows if self._left else None
+        return rows if stop - start == self.size else rows.take(slice(start, stop))
+
+
+class Cutting(NamedTuple):
+    """Some rows of a piece, and the member's items that they are, if those are known."""
+
+    piece: _Piece
+    start: int
+    stop: int
+    items: Array | None
+
+
+class Lane:
+    def __init__(self, mix: Request, member: Recipe, make_supply: MakeSupply) -> None:
+        self.member, self._mix, self._make_supply = member, mix, make_supply
+        self.any_row = member.store.access == Access.ANY_ROW
+        self._supply: Supply | None = None
+        self._parts: Generator[Part | None, None, None] | None = None
+        self._spans: Iterable[Span] = ()
+        self._orders: dict[int, Array] = {}
+        self._items: Array | None = None
+        self._pieces: deque[_Piece] = deque()
+        self._used = self.available = 0
+
+    def close(self) -> None:
+        if self._parts:
+            self._parts.close()
+        if self._supply:
+            self._supply.close()
+
+    def follow(self, stretches: Iterable[range]) -> None:
+        """For the whole pass, take these turns of the member's own run."""
+        schedule = self.member.schedule("keep")
+        assert schedule is not None
+        taken = (stretch for stretch in stretches if stretch)
+        self._spans = (Span(*own) for each in taken for own in schedule.spans(each.start, each.stop))
+
+    def pick(self, epoch: int, items: Array, start: int, stop: int) -> None:
+        """Next, take `items[start:stop]`."""
+        worker, workers = self._mix.recipe.shard
+        epoch = epoch * workers + worker  # So that no two workers read with the same chance.
+        self._orders[epoch], self._items = items, items[start:]
+        self._spans, self._parts = [Span(epoch, start, stop)], None
+
+    def reach(self, least: int, wanted: int) -> Generator[None, None, None]:
+        """Make `wanted` rows available, or at least `least` if they come slowly."""
+        pulls = 0
+        while self.available < (least if pulls >= _MOST_PIECES else wanted):
+            self._supply = self._supply or self._make_supply(self._request())
+            self._parts = self._parts or self._supply.parts(self._spans)
+            if part := next(self._parts):
+                self._pieces.append(_Piece(part))
+                self.available += part.cut.batches
+                pulls += 1
+            elif self.available < least:
+                yield None
+            else:
+                return
+
+    def take(self, count: int) -> list[Cutting]:
+        cuttings = []
+        self.available -= count
+        while count:
+            piece, start, items = self._pieces[0], self._used, self._items
+            size = min(count, piece.size - start)
+            if items is not None:
+                items, self._items = items[:size], items[size:]
+            cuttings.append(Cutting(piece, start, start + size, items))
+            count, self._used = count - size, (start + size) % piece.size
+            if not self._used:
+                self._pieces.popleft()
+        return cuttings
+
+    def rows(self, cutting: Cutting) -> Rows:
+        """With the member's items for positions."""
+        columns, positions = cutting.piece.rows(cutting.start, cutting.stop)
+        return Rows(columns, self._items_at(positions) if cutting.items is None else cutting.items)
+
+    def _items_at(self, positions: Array) -> Array:
+        member = self.member
+        if member.part is None and member.store.positions is None:
+            return positions
+        order, ordered = self._sorted_positions
+        items: Array = order[ordered.searchsorted(positions)]
+        return items
+
+    @lazy
+    def _sorted_positions(self) -> tuple[Array, Array]:
+        positions = self.member.positions
+        order = np.argsort(positions, kind="stable")
+        return order, positions[order]
+
+    def _request(self) -> Request:
+        mix, member = self._mix, self.member
+        assert mix.schedule is not None and member.shard == Shard()
+        training = Training(EpochCounter(), {}, None) if mix.training else None
+        if self.any_row:  # No epoch of the mix takes more than all its rows from one member.
+            training = Training(EpochCounter(), {}, self._orders.pop, mix.schedule.n)
+        paths = [path for path in mix.paths if path in member.fields]
+        by_place = mix.sharded or mix.policy == "roll_over" or mix.shares is not None
+        return _Unfinished(member, mix.mode, training, pace=mix.rows, only=paths, by_place=by_place)
