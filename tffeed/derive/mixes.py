@@ -67,7 +67,7 @@ def _weights(weights: Any, count: int) -> tuple[float, ...]:
 def check_split(mix: Recipe, ordered: bool) -> None:
     """Refuse a split whose parts would share rows, or would hold different feeders."""
     sources: dict[int, list[Any]] = {}
-    for member in _flat(mix):
+    for member in mix.sources:
         data = next(iter(flatten_roles(member.options.x).values()))
         sources.setdefault(id(data), []).append(member.positions)
     distinct = all(is_ascending(np.sort(np.concatenate(own))) for own in sources.values())
@@ -76,13 +76,9 @@ def check_split(mix: Recipe, ordered: bool) -> None:
         raise ValueError(f"This mix has {cause}. Split each feeder, and mix the parts.")
 
 
-def _flat(recipe: Recipe) -> list[Recipe]:
-    return [own for member in recipe.store.members for own in _flat(member)] or [recipe]
-
-
 def stand_in(mix: Recipe) -> Recipe:
     """The first feeder under the mix's options, if other data would fare the same in them all."""
-    members = _flat(mix)
+    members = mix.sources
     first, options = members[0], mix.options
     if any(_way_in(own) != _way_in(first) for own in members):
         raise ValueError(
@@ -96,6 +92,6 @@ def stand_in(mix: Recipe) -> Recipe:
     return replace(first, store=store, options=options, shard=mix.shard)
 
 
-def _way_in(member: Recipe) -> str:
+def _way_in(member: Recipe) -> tuple[Any, ...]:
     fields = [{**own.to_json(), "exact": None} for own in member.store.schema.of_role("x", "y")]
-    return repr((fields, member.windowing))
+    return repr((fields, member.windowing)), member.options.read

@@ -11,7 +11,7 @@ import numpy as np
 from tffeed.core.column import Column, offsets_of
 from tffeed.core.errors import DataError
 from tffeed.core.keys import Array, KeyPath
-from tffeed.core.options import AMENDS, BAKED, DATA, ENCODES, Options
+from tffeed.core.options import BAKED, DATA, ENCODES, Options
 from tffeed.encode.codecs import Codec
 from tffeed.encode.common import common_fields
 from tffeed.encode.schema import Schema
@@ -58,6 +58,16 @@ class MixStore(Store):
         """Where each member's rows begin."""
         return self._edges
 
+    @property
+    def errors(self) -> dict[int, str]:  # type: ignore[override]
+        errors = {}
+        for member, edge in zip(self.members, self._edges.tolist(), strict=False):
+            if own := member.errors:
+                positions = member.positions
+                for item in np.flatnonzero(np.isin(positions, list(own))).tolist():
+                    errors[edge + item] = own[positions[item]]
+        return errors
+
     def row_bytes(self, path: KeyPath) -> int:
         return max(
             own.store.row_bytes(path) * (math.prod(own.window.axes(path[0])) if own.window else 1)
@@ -66,9 +76,8 @@ class MixStore(Store):
         )
 
     def under(self, options: Options, changes: Mapping[str, Any]) -> Store:
-        amendable = set(options.names(AMENDS)) - set(options.names(BAKED))
-        for name in options.names(ENCODES | DATA | BAKED, changes):
-            if name not in amendable and changes[name] is not None:
+        for name in {*options.names(ENCODES | DATA | BAKED), "workers", "on_error"} - {"one_hot"}:
+            if changes.get(name) is not None:
                 raise ValueError(f"{name} cannot be set on a mix. Set it on each of its feeders.")
         other = copy.copy(self)
         other.members = [_ordered(own, at, options) for at, own in enumerate(self._given)]

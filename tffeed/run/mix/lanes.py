@@ -3,9 +3,10 @@
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass
 from itertools import repeat
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -13,11 +14,11 @@ from tffeed.core.keys import Array, KeyPath
 from tffeed.core.lazy import lazy
 from tffeed.core.rows import Rows
 from tffeed.order.epochs import EpochCounter
-from tffeed.order.schedule import Shard
-from tffeed.run.blocks import Part, Span, Supply
+from tffeed.run.blocks import FILLER, Part, Span, Supply
 from tffeed.run.recipe import Recipe
 from tffeed.run.request import Request, Training
 from tffeed.run.sizing import BlockSizes
+from tffeed.run.workers import Workers
 from tffeed.stores.base import Access
 
 _PIECE_BYTES = 1 << 20  # A piece is still in the CPU's cache when it is copied into its block.
@@ -35,6 +36,7 @@ class _PieceSizes(BlockSizes):
 class _Unfinished(Request):
     only: Sequence[KeyPath] = ()
     by_place: bool = False
+    may_fill: bool = False
 
     def __post_init__(self) -> None:
         """The mix's request has been checked."""
@@ -42,6 +44,11 @@ class _Unfinished(Request):
     @lazy
     def paths(self) -> Sequence[KeyPath]:
         return self.only
+
+    @property
+    def on_error(self) -> Literal["raise", "fill", "omit"]:
+        """A row that is skipped keeps its place, or the lane would lose count."""
+        return "fill" if self.may_fill and self.skips else "raise"
 
     @property
     def sharded(self) -> bool:
@@ -57,14 +64,15 @@ class _Piece:
 
     def __init__(self, part: Part) -> None:
         self.size, self._fetch, self._lock = part.cut.batches, part.fetch, threading.Lock()
-        self._rows: Rows | None = None
+        self._fetched: Future[Rows] | None = None
         self._left = self.size
 
     def rows(self, start: int, stop: int) -> Rows:
         with self._lock:
-            rows = self._rows or self._fetch()
+            fetched = self._fetched or Workers(0).submit(self._fetch)
             self._left -= stop - start
-            self._rows = rows if self._left else None
+            self._fetched = fetched if self._left else None
+        rows = fetched.result()
         return rows if stop - start == self.size else rows.take(slice(start, stop))
 
 
@@ -141,7 +149,11 @@ class Lane:
     def rows(self, cutting: Cutting) -> Rows:
         """With the member's items for positions."""
         columns, positions = cutting.piece.rows(cutting.start, cutting.stop)
-        return Rows(columns, self._items_at(positions) if cutting.items is None else cutting.items)
+        if (items := cutting.items) is None:
+            return Rows(columns, self._items_at(positions))
+        if FILLER in columns and (filler := columns[FILLER].values).any():
+            items = np.where(filler, self._items_at(positions), items)
+        return Rows(columns, items)
 
     def _items_at(self, positions: Array) -> Array:
         member = self.member
@@ -159,10 +171,11 @@ class Lane:
 
     def _request(self) -> Request:
         mix, member = self._mix, self.member
-        assert mix.schedule is not None and member.shard == Shard()
+        assert mix.schedule is not None
         training = Training(EpochCounter(), {}, None) if mix.training else None
         if self.any_row:  # No epoch of the mix takes more than all its rows from one member.
             training = Training(EpochCounter(), {}, self._orders.pop, mix.schedule.n)
         paths = [path for path in mix.paths if path in member.fields]
         by_place = mix.sharded or mix.policy == "roll_over" or mix.shares is not None
-        return _Unfinished(member, mix.mode, training, pace=mix.rows, only=paths, by_place=by_place)
+        how = {"by_place": by_place, "may_fill": mix.on_error != "raise"}
+        return _Unfinished(member, mix.mode, training, pace=mix.rows, only=paths, **how)

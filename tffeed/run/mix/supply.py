@@ -14,7 +14,7 @@ from tffeed.core.rows import Rows
 from tffeed.order.mix.hands import Hand, Picked, Spread
 from tffeed.order.mix.shares import Weighted
 from tffeed.order.segments import select
-from tffeed.run.blocks import Part, Span
+from tffeed.run.blocks import FILLER, Part, Span
 from tffeed.run.mix.lanes import Cutting, Lane, MakeSupply
 from tffeed.run.mix.weave import weave
 from tffeed.run.request import Request
@@ -41,6 +41,10 @@ class MixSupply:
             for path, field in request.recipe.fields.items()
             if path in request.paths and any(path not in own.fields for own in self._store.members)
         }
+        self._paths = list(request.paths)
+        if request.on_error != "raise":
+            self._absent[FILLER] = np.zeros((), bool)
+            self._paths += [FILLER] if request.on_error == "fill" else []
 
     def close(self) -> None:
         self._dealer.close()
@@ -125,7 +129,10 @@ class MixSupply:
             for rows in map(lane.rows, own)
         )
         columns, positions = weave(pieces, members.argsort(kind="stable"), self._absent)
-        return Rows({path: columns[path] for path in self._request.paths}, positions)
+        rows = Rows({path: columns[path] for path in self._paths}, positions)
+        if self._request.on_error == "omit" and (filler := columns[FILLER].values).any():
+            return rows.take(np.flatnonzero(~filler))
+        return rows
 
 
 def _counts(members: Array, lanes: Sequence[Lane]) -> list[int]:
