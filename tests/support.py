@@ -22,6 +22,8 @@ EXACT = ["arrays", "memmap", "cache"]
 CHUNKED = ["hdf5", "zarr", "dask"]
 TABLES = EXACT + CHUNKED
 SOURCES = [*TABLES, "rows", "chunks"]
+MIXES = {"mix": ("arrays", "memmap"), "lazy mix": ("rows", "dask")}
+_OF_THE_DATA = {"n_classes", "classes", "ignore_label", "fill"}
 
 
 def tree_map(function, tree):
@@ -78,6 +80,24 @@ class Maker:
         if self.source == "chunks":
             return lambda: (array[at : at + self.chunk] for at in range(0, len(array), self.chunk))
         return array
+
+
+class MixMaker:
+    """The same rows as a mix of two sources."""
+
+    is_stream = False
+
+    def __init__(self, source, folder, chunk=4):
+        self.source, self.folder, self.chunk = source, folder, chunk
+
+    def __call__(self, x, y=None, *, sample_weight=None, weights=None, **options):
+        own = {name: options.pop(name) for name in options.keys() & _OF_THE_DATA}
+        cut = -(-len(leaves(x)[0]) * 2 // 5)
+        parts = []
+        for source, rows in zip(MIXES[self.source], (slice(cut), slice(cut, None)), strict=True):
+            *data, weight = tree_map(lambda leaf, rows=rows: leaf[rows], (x, y, sample_weight))
+            parts.append(Maker(source, self.folder, self.chunk)(*data, sample_weight=weight, **own))
+        return tffeed.mix(parts, weights, **options)
 
 
 @contextmanager

@@ -1,14 +1,17 @@
 """What every source must do, in the same way."""
 
 import copy
+from functools import partial
 
 import numpy as np
 import pytest
 import tensorflow as tf
 from support import (
     EXACT,
+    MIXES,
     SOURCES,
     Maker,
+    MixMaker,
     assert_dataset_equals_batches,
     assert_same,
     eventually,
@@ -24,13 +27,31 @@ from tffeed import DataError
 POLICIES = ["keep", "discard", "pad", "roll_over"]
 # Chunks are always read on threads. Rows in memory are not, if they are as few as here.
 WAYS = [(source, False) for source in SOURCES] + [(source, True) for source in (*EXACT, "rows")]
+WAYS += [("mix", True), ("lazy mix", False)]
+EXACT = [*EXACT, "mix"]
 
 
 @pytest.fixture(params=WAYS, ids=lambda way: way[0] + ", threaded" * way[1])
 def make(request, tmp_path):
     source, threaded = request.param
     with small_blocks(threaded):
-        yield Maker(source, tmp_path)
+        yield (MixMaker if source in MIXES else Maker)(source, tmp_path)
+
+
+def draw(rng, index):
+    return rng.integers(len(index), size=len(index) + 4)
+
+
+@pytest.fixture(
+    params=[("cache", "sampler"), ("mix", "sampler"), ("mix", "weights"), ("lazy mix", "weights")],
+    ids=", ".join,
+)
+def drawing(request, tmp_path):
+    """Makes feeders whose training epochs repeat some rows and leave others out."""
+    source, option = request.param
+    make = (MixMaker if source in MIXES else Maker)(source, tmp_path)
+    with small_blocks():
+        yield partial(make, **{option: draw if option == "sampler" else [0.7, 0.3]})
 
 
 def test_small_blocks_take_the_threaded_path(tmp_path):
@@ -176,6 +197,26 @@ def test_shards_share_the_unsharded_epoch(make, policy, n):
     assert sum(shard.n_samples for shard in shards) == n
 
 
+@pytest.mark.parametrize("policy", POLICIES)
+def test_drawn_epochs_resume_and_shard(drawing, policy):
+    feeder = drawing(*numbered(15), batch_size=6, last_batch=policy, shuffle_buffer=6)
+    run, steps = list(feeder.batches("train", epochs=3)), len(feeder)
+    assert len(run) == 3 * steps
+    assert order(run[:steps]) != order(run[steps : 2 * steps])
+    assert all(batch.y.tolist() == batch.index.tolist() for batch in run)
+    for step in range(2 * steps):
+        resumed = list(feeder.batches("train", start_step=step, epochs=2))
+        assert_same(resumed, run[step : (step // steps + 2) * steps])
+    shards = [feeder.with_options(batch_size=2).shard(i, 3) for i in range(3)]
+    parts = [list(shard.batches("train", start_step=steps)) for shard in shards]
+    assert {len(part) for part in parts} == {steps}
+    together = [batch for part in parts for batch in part]
+    assert sorted(real_rows(together)) == sorted(real_rows(run[steps : 2 * steps]))
+    assert_same(list(shards[1].batches("train", start_step=steps + 1)), parts[1][1:])
+    assert_dataset_equals_batches(feeder, "train", start_step=steps + 1)
+    assert flat(feeder.batches("eval")) == list(range(15))
+
+
 def real_rows(batches):
     return [row for batch in batches for row in batch.index[: len(batch.index) - batch.pad]]
 
@@ -202,9 +243,10 @@ def test_values_and_labels(make):
 def test_bad_rows_are_named(make):
     x, y = numbered(30)
     x[21, 1] = np.nan
-    with pytest.raises(DataError, match=r"x has a missing value .* row 21: nan\. Pass fill="):
+    first = 12 * (make.source in MIXES)  # A mix names the feeder, and the row in that.
+    with pytest.raises(DataError, match=rf"x has a missing .* row {21 - first}: nan\. Pass fill="):
         list(make(x, y, batch_size=4).batches("train"))
-    with pytest.raises(DataError, match=r"y has a label outside 0\.\.28 .* row 29: 29\."):
+    with pytest.raises(DataError, match=rf"y has a label outside 0\.\.28 .* row {29 - first}: 29"):
         list(make(x, y, n_classes=29, fill=0, batch_size=4).batches("train"))
 
 
@@ -217,7 +259,7 @@ def test_an_error_never_looks_like_the_end(make):
         assert make.source in ("arrays", "cache")
         return
     for _ in range(2):
-        with pytest.raises(tf.errors.InvalidArgumentError, match="row 21"):
+        with pytest.raises(tf.errors.InvalidArgumentError, match="row 9" if make.source in MIXES else "row 21"):
             list(iterator)
 
 
@@ -277,9 +319,9 @@ def test_refusals(make):
     with pytest.raises(ValueError, match='roll_over is for "train"'):
         feeder.batches("predict", last_batch="roll_over")
     if make.source not in EXACT:
-        for option in ("balance", "bucket"):
+        for option, value in {"balance": True, "bucket": True, "sampler": draw}.items():
             with pytest.raises(ValueError, match=r"cache\(\)"):
-                feeder.with_options(**{option: True})
+                feeder.with_options(**{option: value})
 
 
 @pytest.mark.parametrize("mode", ["train", "eval"])

@@ -127,7 +127,7 @@ def test_each_keeps_its_encoding():
     assert_same(batch[:3], list(map(np.float32, expected)))
     assert mixed.decode([[0.1, 0.9]]).tolist() == ["dog"]
     assert mixed.with_options(one_hot=False).to_numpy().y.tolist() == [1, 0, 0]
-    assert mixed.stats()["y"].class_counts == {"cat": 1, "dog": 1}
+    assert mixed.stats().y.class_counts == {"cat": 1, "dog": 1}
     with pytest.raises(ValueError, match="different ways"):
         mixed.with_data(second)
 
@@ -172,6 +172,59 @@ def test_new_data_and_plots():
     assert [batch.x.tolist() for batch in new.batches("predict")] == [[[1, 1]] * n for n in (5, 2)]
     assert mixed.plot_samples(4, mode="train").axes
     assert mixed.epoch == 0
+
+
+def reader(offset, bad=(), **options):
+    """Rows that read as their number, from `offset` on."""
+
+    def read(row):
+        if row in bad:
+            raise OSError("damaged")
+        return np.float32([row + offset, -row - offset])
+
+    return lambda x, y: options.get("make", DataFeeder)(
+        np.arange(len(y)), y, read=read, on_error=options.get("on_error", "raise")
+    )
+
+
+def test_each_keeps_its_read(tmp_path):
+    makers = [reader(0), DataFeeder, reader(12, make=Maker("rows", tmp_path))]
+    parts = feeders(7, 5, 6, makers=makers)
+    for mixed in (mix(parts[:2], batch_size=4), mix(parts, [1, 1, 2], batch_size=4)):
+        run = list(mixed.batches("train", epochs=3))
+        for batch in run:
+            assert_same(batch[:3], (numbered(18)[0][batch.index], batch.index, None))
+        assert_same(list(mixed.batches("train", start_step=len(mixed) + 1))[0], run[len(mixed) + 1])
+        assert_same(mixed.cache().to_numpy()[:2], numbered(mixed.n_samples))
+        with pytest.raises(ValueError, match="different ways"):
+            mixed.with_data(np.arange(3))
+    with pytest.raises(ValueError, match="on each of its feeders"):
+        mix(parts, workers=2)
+
+
+def test_rows_that_cannot_be_read():
+    with pytest.raises(DataError, match=r"In feeders\[1\]: Row 20 .*damaged"):
+        mix(feeders(5, 30, makers=[DataFeeder, reader(5, [20])])).to_numpy()
+    mixed = mix(feeders(5, 30, makers=[DataFeeder, reader(5, [20], on_error="skip")]))
+    with pytest.warns(UserWarning, match="damaged"):
+        batches = list(mixed.batches("train"))
+    good = [row for row in range(35) if row != 25]
+    assert sorted(row for batch in batches for row in batch.y[batch.weight > 0]) == good
+    assert all(batch.y.tolist() == batch.index.tolist() for batch in batches)
+    assert (len(flat(batches)), list(mixed.errors)) == (35, [25])
+    assert mixed.to_numpy().index.tolist() == mixed.cache().index.tolist() == good
+    with pytest.raises(DataError, match="cannot be skipped"):
+        list(mixed.batches("predict"))
+
+
+def test_a_read_draws_anew_for_each_row_served():
+    noisy = [DataFeeder(np.arange(3), read=lambda row, rng: rng.random(1)) for _ in range(2)]
+    mixed = mix(noisy, [5, 1], batch_size=3)
+    draws = [b.x for i in (0, 1) for b in mixed.shard(i, 2).batches("train", epochs=3)]
+    assert len(np.unique(draws)) == 18
+    assert_same(next(mixed.shard(1, 2).batches("train", start_step=2)).x, draws[-1])
+    with pytest.raises(ValueError, match="freeze"):
+        mixed.cache()
 
 
 def plain(**options):

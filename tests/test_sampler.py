@@ -16,7 +16,7 @@ def test_batches_are_cut_from_its_positions():
     assert order(feeder.batches("train", epochs=2)) == [[0, 7, 7], [2], [1, 7, 7], [2]]
     assert (len(feeder), feeder.n_samples) == (2, 10)
     assert flat(feeder.batches("eval")) == list(range(10))
-    assert feeder.stats()["y"].count == 10
+    assert feeder.stats().y.count.tolist() == [10]
     assert len(feeder.with_options(sampler=None)) == 4
 
 

@@ -4,18 +4,19 @@ import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import repeat
 from typing import Literal, NamedTuple
 
 import numpy as np
 
+from tffeed.core.errors import DataError
 from tffeed.core.keys import Array, KeyPath
 from tffeed.core.lazy import lazy
 from tffeed.core.rows import Rows
 from tffeed.order.epochs import EpochCounter
 from tffeed.run.blocks import FILLER, Part, Span, Supply
-from tffeed.run.recipe import Recipe
 from tffeed.run.request import Request, Training
 from tffeed.run.sizing import BlockSizes
 from tffeed.run.workers import Workers
@@ -86,9 +87,10 @@ class Cutting(NamedTuple):
 
 
 class Lane:
-    def __init__(self, mix: Request, member: Recipe, make_supply: MakeSupply) -> None:
-        self.member, self._mix, self._make_supply = member, mix, make_supply
-        self.any_row = member.store.access == Access.ANY_ROW
+    def __init__(self, mix: Request, number: int, make_supply: MakeSupply) -> None:
+        self._mix, self._number, self._make_supply = mix, number, make_supply
+        self.member = mix.recipe.store.members[number]
+        self.any_row = self.member.store.access == Access.ANY_ROW
         self._supply: Supply | None = None
         self._parts: Generator[Part | None, None, None] | None = None
         self._spans: Iterable[Span] = ()
@@ -121,9 +123,11 @@ class Lane:
         """Make `wanted` rows available, or at least `least` if they come slowly."""
         pulls = 0
         while self.available < (least if pulls >= _MOST_PIECES else wanted):
-            self._supply = self._supply or self._make_supply(self._request())
-            self._parts = self._parts or self._supply.parts(self._spans)
-            if part := next(self._parts):
+            with self._named():
+                self._supply = self._supply or self._make_supply(self._request())
+                self._parts = self._parts or self._supply.parts(self._spans)
+                part = next(self._parts)
+            if part:
                 self._pieces.append(_Piece(part))
                 self.available += part.cut.batches
                 pulls += 1
@@ -148,12 +152,21 @@ class Lane:
 
     def rows(self, cutting: Cutting) -> Rows:
         """With the member's items for positions."""
-        columns, positions = cutting.piece.rows(cutting.start, cutting.stop)
+        with self._named():
+            columns, positions = cutting.piece.rows(cutting.start, cutting.stop)
         if (items := cutting.items) is None:
             return Rows(columns, self._items_at(positions))
         if FILLER in columns and (filler := columns[FILLER].values).any():
             items = np.where(filler, self._items_at(positions), items)
         return Rows(columns, items)
+
+    @contextmanager
+    def _named(self) -> Iterator[None]:
+        """Its errors count rows in its own data."""
+        try:
+            yield
+        except DataError as error:
+            raise DataError(f"In feeders[{self._number}]: {error}") from error.__cause__
 
     def _items_at(self, positions: Array) -> Array:
         member = self.member

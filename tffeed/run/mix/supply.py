@@ -1,7 +1,7 @@
 """Cut a mix's epochs into parts, and ask each member for its rows of them."""
 
 from collections.abc import Generator, Iterable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from functools import partial
 from itertools import tee
 from typing import NamedTuple
@@ -35,6 +35,7 @@ class MixSupply:
         self._make_supply, self._store = make_supply, request.recipe.store
         self._edges, self.threads = self._store.edges, min(cores(), sizes.depth + 1)
         self._dealer, self._open = Workers(1), ExitStack()
+        self._idle: list[list[Lane]] = []  # An outer mix asks for parts anew in each epoch.
         # Only weights can be absent, and a row without one weighs 1.
         self._absent = {
             path: np.ones(field.fixed_shape, field.numpy_dtype)
@@ -51,9 +52,20 @@ class MixSupply:
         self._open.close()
 
     def parts(self, spans: Iterable[Span]) -> Generator[Part | None, None, None]:
-        lanes = [Lane(self._request, member, self._make_supply) for member in self._store.members]
+        lanes = self._idle.pop() if self._idle else self._new_lanes()
+        try:
+            yield from self._parts(spans, lanes)
+        finally:
+            self._idle.append(lanes)
+
+    def _new_lanes(self) -> list[Lane]:
+        lanes = (Lane(self._request, at, self._make_supply) for at in range(len(self._edges) - 1))
+        return [self._open.enter_context(closing(lane)) for lane in lanes]
+
+    def _parts(
+        self, spans: Iterable[Span], lanes: Sequence[Lane]
+    ) -> Generator[Part | None, None, None]:
         for member, lane in enumerate(lanes):
-            self._open.callback(lane.close)
             if not lane.any_row:
                 spans, own = tee(spans)
                 lane.follow(map(partial(self._stretch, member), own))
@@ -72,8 +84,8 @@ class MixSupply:
     def _hand(self, epoch: int) -> Hand:
         request, recipe, schedule = self._request, self._request.recipe, self._schedule
         if shares := request.shares:
-            sizes = list(map(len, recipe.items_by_member)) if recipe.part else np.diff(self._edges)
-            return Weighted(schedule, epoch, shares.weights, list(sizes), request.seed)
+            sizes = map(len, recipe.items_by_member) if recipe.part else np.diff(self._edges)
+            return Weighted(schedule, epoch, shares.weights, list(map(int, sizes)), request.seed)
         if not recipe.by_position:
             return Spread(schedule, epoch, self._edges, request.seed)
         [segment] = exact_order(request).segments(epoch)
