@@ -110,6 +110,17 @@ def test_windows_and_parts(source, tmp_path):
         mixed.split(0.5, 0.5)
 
 
+def test_windows_with_columns_known_ahead():
+    table = pd.DataFrame({"a": np.arange(9.0), "b": -np.arange(9.0), "t": np.arange(9)})
+    parts = [
+        DataFeeder(own, target="a", columns=["a", "b"]).windows(2, time="t", future="b")
+        for own in (table, table[::-1] + 20)
+    ]
+    rows = mix(parts).to_numpy()
+    assert list(rows.x) == ["past", "future"]
+    assert rows.y.ravel().tolist() == [*range(2, 9), *range(22, 29)]
+
+
 def test_each_keeps_its_encoding():
     first = pd.DataFrame({"a": [1, np.nan], "kind": ["cat", "?"], "w": [2, 3]})
     second = pd.DataFrame({"label": ["dog"], "a": [np.nan]})
@@ -231,6 +242,10 @@ def plain(**options):
     return DataFeeder(*numbered(6), **options)
 
 
+def stream():
+    return StreamingDataFeeder(lambda: iter(range(6)), n_samples=6)
+
+
 def frame(*names):
     return DataFeeder(pd.DataFrame(np.eye(2), columns=names))
 
@@ -253,6 +268,9 @@ def frame(*names):
         (lambda: mix([mix([plain()], [1])]), "a mix with weights"),
         (lambda: mix([StreamingDataFeeder(lambda: iter([1]))]), "Give it n_samples"),
         (lambda: mix([StreamingDataFeeder(iter([1]), n_samples=1)]), "one-shot"),
+        (lambda: mix([stream().split(0.5, 0.5)[0]]), r"Mix its cache\(\)"),
+        (lambda: mix([stream()]).split(0.5, 0.5), "each feeder before mixing"),
+        (lambda: mix([stream()], batch_size=None), "needs a batch_size"),
         (lambda: mix([plain()], n_classes=6), "on each of its feeders"),
         (lambda: mix([plain()], [1], balance=True), "undo the shares"),
         (lambda: mix([plain()]).windows(2), "Mix their windows"),

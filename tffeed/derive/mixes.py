@@ -36,6 +36,9 @@ def mixed(members: Sequence[Recipe], weights: Any, given: Mapping[str, Any]) -> 
 
 def _check_member(name: str, member: Recipe) -> None:
     member.store.require(Access.AGAIN, f"In a mix, {name}")
+    member.require_items()
+    if member.sieves:
+        raise ValueError(f"{name} is part of a stream, so its length is unknown. Mix its cache().")
     if member.n_items is None:
         raise ValueError(f"{name} is a stream without a length. Give it n_samples, or cache() it.")
     if member.shard.workers > 1:
@@ -66,8 +69,9 @@ def _weights(weights: Any, count: int) -> tuple[float, ...]:
 
 def check_split(mix: Recipe, ordered: bool) -> None:
     """Refuse a split whose parts would share rows, or would hold different feeders."""
+    mix.store.require(Access.BY_CHUNK, "A split")
     sources: dict[int, list[Any]] = {}
-    for member in mix.sources:
+    for member in mix.holders:
         data = next(iter(flatten_roles(member.options.x).values()))
         sources.setdefault(id(data), []).append(member.positions)
     distinct = all(is_ascending(np.sort(np.concatenate(own))) for own in sources.values())
@@ -78,7 +82,7 @@ def check_split(mix: Recipe, ordered: bool) -> None:
 
 def stand_in(mix: Recipe) -> Recipe:
     """The first feeder under the mix's options, if other data would fare the same in them all."""
-    members = mix.sources
+    members = mix.holders
     first, options = members[0], mix.options
     if any(_way_in(own) != _way_in(first) for own in members):
         raise ValueError(

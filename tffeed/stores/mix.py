@@ -1,7 +1,6 @@
 """The rows of several feeders, one after another. A pass gets them from each member's own store."""
 
 import copy
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -34,7 +33,7 @@ class MixStore(Store):
         any_row = all(member.store.access == Access.ANY_ROW for member in members)
         self.access = Access.ANY_ROW if any_row else Access.AGAIN
         self._fields = common_fields([member.fields for member in members])
-        if any(own.by_position and _overlaps(own) for own in members):
+        if any(own.window or own.spacing == "overlapping" for own in members):
             self.spacing = "overlapping"
             self._fields = {path: own.without_columns() for path, own in self._fields.items()}
         first = members[0].schema
@@ -69,11 +68,8 @@ class MixStore(Store):
         return errors
 
     def row_bytes(self, path: KeyPath) -> int:
-        return max(
-            own.store.row_bytes(path) * (math.prod(own.window.axes(path[0])) if own.window else 1)
-            for own in self.members
-            if path in own.fields
-        )
+        having = (own for own in self.members if path in own.fields)
+        return max(own.item_bytes([path]) - own.item_bytes([]) for own in having)
 
     def under(self, options: Options, changes: Mapping[str, Any]) -> Store:
         for name in {*options.names(ENCODES | DATA | BAKED), "workers", "on_error"} - {"one_hot"}:
@@ -112,10 +108,6 @@ class MixStore(Store):
         return np.concatenate(
             [own.store.lengths(path)[own.view.first_rows()] for own in self.members]
         )
-
-
-def _overlaps(member: "Recipe") -> bool:
-    return bool(member.window) or member.view.spacing == "overlapping"
 
 
 def _ordered(member: "Recipe", number: int, options: Options) -> "Recipe":
