@@ -13,10 +13,10 @@ from tffeed import DataFeeder, mix
 
 # The rows in all, the shape and dtype of one, and the batch size.
 JOBS = {
-    "table": (200_000, (32,), np.float32, 32),
-    "large-batches": (400_000, (32,), np.float32, 1024),
-    "small-images": (60_000, (32, 32, 3), np.uint8, 128),
-    "photos": (3_000, (224, 224, 3), np.uint8, 32),
+    "table": (102_400, (32,), np.float32, 32),
+    "large-batches": (204_800, (32,), np.float32, 1024),
+    "small-images": (40_960, (32, 32, 3), np.uint8, 128),
+    "photos": (3_072, (224, 224, 3), np.uint8, 32),
 }
 PEER_GOAL, JOINED_GOAL = 3, 0.7
 HEADER = "job | tffeed | fastest peer | ratio | goal | one feeder | ratio | goal | others"
@@ -30,15 +30,21 @@ def over_rows(parts, shares, batch_size, rows, endless):
     return drawn.batch(batch_size).prefetch(tf.data.AUTOTUNE)
 
 
-def over_positions(parts, shares, batch_size, rows, endless):
-    """Draw positions instead, and gather each batch from a joined copy."""
-    joined = [tf.concat(own, 0) for own in zip(*parts, strict=True)]
-    edges = np.cumsum([0, *(len(y) for _, y in parts)])
-    sets = [tf.data.Dataset.range(*edges[at : at + 2]).shuffle(rows) for at in range(len(parts))]
-    sets = [own.repeat() for own in sets] if endless else sets
-    drawn = tf.data.Dataset.sample_from_datasets(sets, shares).take(rows).batch(batch_size)
-    gathered = drawn.map(lambda at: tuple(tf.gather(own, at) for own in joined), tf.data.AUTOTUNE)
-    return gathered.prefetch(tf.data.AUTOTUNE)
+def by_batches(parts, shares, batch_size, rows, endless):
+    """The fast way: gather each set's share of a batch by shuffled positions, and join them."""
+
+    def batches(part, share):
+        tensors, n = list(map(tf.constant, part)), len(part[1])
+        epochs = tf.data.Dataset.range(rows if endless else 1)
+        orders = epochs.map(lambda _: tf.random.shuffle(tf.range(n)))
+        positions = orders.rebatch(round(share * batch_size))
+        return positions.map(lambda at: tuple(tf.gather(own, at) for own in tensors))
+
+    def join(*own):
+        return tuple(tf.concat(leaves, 0) for leaves in zip(*own, strict=True))
+
+    zipped = tf.data.Dataset.zip(tuple(map(batches, parts, shares))).take(rows // batch_size)
+    return zipped.map(join, tf.data.AUTOTUNE).prefetch(tf.data.AUTOTUNE)
 
 
 def check(dataset, x, edge, weights):
@@ -64,8 +70,8 @@ def run(job, weights):
     how = parts, weights or [0.75, 0.25], batch_size, rows, bool(weights)
     ways = {
         "tffeed": mixed.dataset("train"),
-        "sample_from_datasets over rows": over_rows(*how),
-        "sample_from_datasets over positions": over_positions(*how),
+        "sample_from_datasets": over_rows(*how),
+        "zip of gathered batches": by_batches(*how),
     }
     for dataset in ways.values():
         check(dataset, x, edge, weights)
@@ -78,7 +84,7 @@ def run(job, weights):
         f"{ours:,.0f} rows/s",
         f"{best}: {speeds[best]:,.0f}",
         f"{ours / speeds[best]:.2f}",
-        f"{PEER_GOAL} over rows",
+        f"{PEER_GOAL}, over sample_from_datasets",
         f"{joined:,.0f}",
         f"{ours / joined:.2f}",
         f"{JOINED_GOAL}",
