@@ -122,13 +122,19 @@ def member_of(rows: Array, edges: Array) -> Array:
     return members
 
 
+def permutations(count: int, n: int, *key: int | str) -> Array:
+    """`count` random orders of `range(n)`, one in each row."""
+    drawn = permutation(count * n, *key).reshape(count, n)
+    return drawn.argsort(1) if count > 1 else drawn
+
+
 def go_round(turns: Array, n: int, seed: int | None, member: int) -> Array:
     """The item at each of these ascending turns. Every round holds all `n` in a new order."""
     if seed is None or not len(turns):
         return turns % n
-    size = max(1, _ROUNDS_AT_ONCE // n) * n
+    rounds = max(1, _ROUNDS_AT_ONCE // n)
+    size = rounds * n
     groups = range(turns[0] // size, turns[-1] // size + 1)
-    orders = [permutation(size, "round", seed, member, group) for group in groups]
-    run = np.concatenate(orders) if size == n else np.reshape(orders, (-1, n)).argsort(1).ravel()
-    items: Array = run[turns - groups.start * size]
+    run = np.concatenate([permutations(rounds, n, "round", seed, member, at) for at in groups])
+    items: Array = run.take(turns - groups.start * size)
     return items

@@ -15,13 +15,14 @@ import numpy as np
 
 from tffeed.core.column import ranges
 from tffeed.core.keys import Array
-from tffeed.order.mix.hands import Hand, go_round, member_of, small_ints
+from tffeed.core.lazy import lazy
+from tffeed.order.mix.hands import Hand, go_round, member_of, permutations, small_ints
 from tffeed.order.random import permutation
 from tffeed.order.schedule import Schedule
 from tffeed.order.segments import Draw, Segment
 
 _ONE, _SHIFT = 1 << 32, 2_654_435_769  # 1 and the golden ratio's fraction, in fixed point.
-_PATTERNS = 61  # The ways in which one epoch's batches lay out their members.
+_PATTERN_ROWS = 4096  # Within an epoch, the members' places in a batch repeat after this many.
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,17 +74,15 @@ class Weighted(Hand):
         members = np.tile(small_ints(len(self._sizes)), len(counts)).repeat(counts.ravel())
         if self._seed is not None:
             full, rest = divmod(len(members), size)
-            places = [self._places(size, first, full), self._places(rest, first + full, 1)]
-            members = members[np.concatenate([places[0], places[1] + full * size])]
+            places = self._patterns.take(np.arange(first, first + full) % len(self._patterns), 0)
+            places += np.arange(full)[:, None] * size
+            members = members[np.append(places, full * size + permutation(rest, *self._key))]
         return members[start - first * size : stop - first * size]
 
-    def _places(self, size: int, first: int, steps: int) -> Array:
-        """Where the rows of some steps come from, counted from the first of them."""
-        kinds = min(_PATTERNS, len(self._own))
-        patterns = permutation(kinds * size, *self._key).reshape(kinds, size).argsort(1)
-        places: Array = patterns[np.arange(first, first + steps) % kinds]
-        places += np.arange(steps)[:, None] * size
-        return places.ravel()
+    @lazy
+    def _patterns(self) -> Array:
+        """Orders for the rows of a full batch."""
+        return permutations(-(-_PATTERN_ROWS // self._size), self._size, *self._key)
 
     def before(self, row: int) -> Array:
         step = row // self._size

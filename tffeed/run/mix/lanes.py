@@ -6,7 +6,6 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import repeat
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -22,15 +21,19 @@ from tffeed.run.sizing import BlockSizes
 from tffeed.run.workers import Workers
 from tffeed.stores.base import Access
 
-_PIECE_BYTES = 1 << 20  # A piece is still in the CPU's cache when it is copied into its block.
-_MOST_PIECES = 18  # For one block. A slow source gives small ones, and so gets small blocks.
+_PIECE_BYTES = 4 << 20  # A piece is still in the CPU's cache when it is copied into its block.
+_MOST_PIECES = 16  # For one block. A slow source gives small ones, and so gets small blocks.
 
 MakeSupply = Callable[[Request], Supply]
 
 
+@dataclass(frozen=True)
 class _PieceSizes(BlockSizes):
+    lacking: Callable[[], int]  # For the block at hand, which then shares no piece with the next.
+
     def limits(self) -> Iterator[int]:
-        return repeat(max(1, _PIECE_BYTES // self.batch_bytes))
+        while True:
+            yield max(1, min(self.lacking(), _PIECE_BYTES // self.batch_bytes))
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +41,7 @@ class _Unfinished(Request):
     only: Sequence[KeyPath] = ()
     by_place: bool = False
     may_fill: bool = False
+    lacking: Callable[[], int] = int
 
     def __post_init__(self) -> None:
         """The mix's request has been checked."""
@@ -57,7 +61,7 @@ class _Unfinished(Request):
 
     @lazy
     def sizes(self) -> BlockSizes:
-        return _PieceSizes(self.recipe.item_bytes(self.only))
+        return _PieceSizes(self.recipe.item_bytes(self.only), self.lacking)
 
 
 class _Piece:
@@ -97,7 +101,7 @@ class Lane:
         self._orders: dict[int, Array] = {}
         self._items: Array | None = None
         self._pieces: deque[_Piece] = deque()
-        self._used = self.available = 0
+        self._used = self._wanted = self.available = 0
 
     def close(self) -> None:
         if self._parts:
@@ -121,7 +125,7 @@ class Lane:
 
     def reach(self, least: int, wanted: int) -> Generator[None, None, None]:
         """Make `wanted` rows available, or at least `least` if they come slowly."""
-        pulls = 0
+        pulls, self._wanted = 0, wanted
         while self.available < (least if pulls >= _MOST_PIECES else wanted):
             with self._named():
                 self._supply = self._supply or self._make_supply(self._request())
@@ -190,5 +194,13 @@ class Lane:
             training = Training(EpochCounter(), {}, self._orders.pop, mix.schedule.n)
         paths = [path for path in mix.paths if path in member.fields]
         by_place = mix.sharded or mix.policy == "roll_over" or mix.shares is not None
-        how = {"by_place": by_place, "may_fill": mix.on_error != "raise"}
-        return _Unfinished(member, mix.mode, training, pace=mix.rows, only=paths, **how)
+        return _Unfinished(
+            member,
+            mix.mode,
+            training,
+            pace=mix.rows,
+            only=paths,
+            by_place=by_place,
+            may_fill=mix.on_error != "raise",
+            lacking=lambda: self._wanted - self.available,
+        )

@@ -9,6 +9,8 @@ from tffeed.core.keys import Array, KeyPath
 from tffeed.core.machine import empty
 from tffeed.core.rows import Rows
 
+_SHORT_ROW = 1024  # In bytes.
+
 
 def weave(pieces: Iterable[Rows], places: Array, absent: Mapping[KeyPath, Array]) -> Rows:
     """Row i of the pieces goes to `places[i]`. `absent` has a row for fields that some lack."""
@@ -37,6 +39,8 @@ def weave(pieces: Iterable[Rows], places: Array, absent: Mapping[KeyPath, Array]
 
 
 def _as_items(values: Array) -> Array:
-    """Each row as one value, which NumPy moves with one copy."""
+    """NumPy moves short rows faster as single values, but may hold the GIL while it does."""
     flat = values.reshape(len(values), -1)
-    return flat.view(f"V{flat[0].nbytes}")[:, 0] if flat.shape[1] > 1 else flat[:, 0]
+    if flat.shape[1] == 1:
+        return flat[:, 0]
+    return flat.view(f"V{flat[0].nbytes}")[:, 0] if flat[0].nbytes < _SHORT_ROW else flat
