@@ -76,7 +76,9 @@ def run(job, weights):
     for dataset in ways.values():
         check(dataset, x, edge, weights)
     ways["one feeder"] = DataFeeder(x, y, batch_size=batch_size).dataset("train")
-    speeds = {name: rows / s for name, s in medians({n: drainer(d) for n, d in ways.items()}).items()}
+    speeds = {
+        name: rows / s for name, s in medians({n: drainer(d) for n, d in ways.items()}).items()
+    }
     ours, joined = speeds.pop("tffeed"), speeds.pop("one feeder")
     best, *others = sorted(speeds, key=speeds.get, reverse=True)
     return [

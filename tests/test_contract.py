@@ -259,7 +259,9 @@ def test_an_error_never_looks_like_the_end(make):
         assert make.source in ("arrays", "cache")
         return
     for _ in range(2):
-        with pytest.raises(tf.errors.InvalidArgumentError, match="row 9" if make.source in MIXES else "row 21"):
+        with pytest.raises(
+            tf.errors.InvalidArgumentError, match="row 9" if make.source in MIXES else "row 21"
+        ):
             list(iterator)
 
 

@@ -20,7 +20,9 @@ from tffeed.order.mix import hands
 
 def feeders(*sizes, makers=None, **options):
     """Over consecutive rows of one table, so that y equals the mix's index."""
-    parts = zip(*(np.split(own, np.cumsum(sizes)[:-1]) for own in numbered(sum(sizes))), strict=True)
+    parts = zip(
+        *(np.split(own, np.cumsum(sizes)[:-1]) for own in numbered(sum(sizes))), strict=True
+    )
     makers = makers or [DataFeeder] * len(sizes)
     return [make(*part, **options) for make, part in zip(makers, parts, strict=True)]
 
@@ -128,7 +130,9 @@ def test_each_keeps_its_encoding():
     mixed = mix(
         [
             DataFeeder(second, target="label", fill=-2, **options),
-            DataFeeder(first, target="kind", fill=-1, ignore_label="?", sample_weight="w", **options),
+            DataFeeder(
+                first, target="kind", fill=-1, ignore_label="?", sample_weight="w", **options
+            ),
         ],
         class_weight={"dog": 5},
         shuffle=False,
@@ -205,7 +209,7 @@ def test_each_keeps_its_read(tmp_path):
         run = list(mixed.batches("train", epochs=3))
         for batch in run:
             assert_same(batch[:3], (numbered(18)[0][batch.index], batch.index, None))
-        assert_same(list(mixed.batches("train", start_step=len(mixed) + 1))[0], run[len(mixed) + 1])
+        assert_same(next(mixed.batches("train", start_step=len(mixed) + 1)), run[len(mixed) + 1])
         assert_same(mixed.cache().to_numpy()[:2], numbered(mixed.n_samples))
         with pytest.raises(ValueError, match="different ways"):
             mixed.with_data(np.arange(3))

@@ -85,7 +85,7 @@ def test_every_epoch_must_be_as_long():
     [
         ([0, 1], {}, "must be a function"),
         (lambda n: [0], {}, "needs 'n'"),
-        (lambda: [], {}, "no position"),
+        (list, {}, "no position"),
         (lambda: None, {}, "not None"),
         (lambda: [0.0], {}, "whole positions"),
         (lambda: [[0, 1]], {}, r"shape \(1, 2\)"),

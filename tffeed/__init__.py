@@ -30,6 +30,7 @@ from tffeed.feeder import (
     StreamingDataFeeder,
     load,
     make_feeder,
+    mix,
 )
 from tffeed.hooks import numpy_hook, per_row
 from tffeed.out.batch import Batch
@@ -43,6 +44,7 @@ __all__ = [
     "StreamingDataFeeder",
     "load",
     "make_feeder",
+    "mix",
     "numpy_hook",
     "per_row",
     "prepare",

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Concatenate, NoReturn, ParamSpe
 from tffeed.core.arguments import RandomState, whole
 from tffeed.core.keys import Array, rebuild
 from tffeed.core.options import LastBatch, Mode, Options, StreamOptions, by_name
-from tffeed.derive import caching, construct, latest, learning, parts, windows
+from tffeed.derive import caching, construct, latest, learning, mixes, parts, windows
 from tffeed.encode.codecs import Classes, Label, labels_of
 from tffeed.encode.outputs import Slot
 from tffeed.look import learnt
@@ -482,6 +482,10 @@ class DaskDataFeeder(Feeder):
         self._start(construct.create(self._family, by_name(arguments, options)))
 
 
+class Mix(Feeder):
+    """What `mix` returns."""
+
+
 _FEEDERS: Mapping[Family, type[Feeder]] = {
     feeder._family: feeder for feeder in (DataFeeder, StreamingDataFeeder, DaskDataFeeder)
 }
@@ -491,6 +495,22 @@ def make_feeder(x: Any, y: Any = None, *arguments: Any, **options: Any) -> Feede
     """The feeder that reads this kind of data. It takes the arguments of `DataFeeder`."""
     feeder: Callable[..., Feeder] = _FEEDERS[family_of(x, y, options.get("sample_weight"))]
     return feeder(x, y, *arguments, **options)
+
+
+def mix(
+    feeders: Sequence[Feeder], weights: Sequence[float] | None = None, **options: Any
+) -> Feeder:
+    """One feeder over several that have a length, one structure and the same classes.
+
+    Args:
+        feeders: Each keeps its `read` and its encoding. "eval" runs through them in turn.
+        weights: Each feeder's share of every training batch. Without them, an epoch holds every
+            row once.
+        options: Batching, order, class weights and hooks, as for `DataFeeder`.
+    """
+    if not isinstance(feeders, Sequence) or not all(isinstance(own, Feeder) for own in feeders):
+        raise TypeError("mix takes a list of feeders, as in mix([first, second], [0.8, 0.2]).")
+    return Mix._from(mixes.mixed([feeder._recipe for feeder in feeders], weights, options))
 
 
 def load(path: str | os.PathLike[str], **options: Any) -> DataFeeder:

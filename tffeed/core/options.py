@@ -14,6 +14,7 @@ from tffeed.core.augments import ArrayAugment, Augments
 from tffeed.core.errors import suggestion
 from tffeed.core.keys import map_leaves, values_of
 from tffeed.core.preparing import Prepare, check_rules
+from tffeed.core.signatures import sampler_arguments
 
 Mode = Literal["train", "eval", "predict"]
 LastBatch = Literal["keep", "discard", "pad", "roll_over"]
@@ -84,6 +85,12 @@ def _workers(name: str, value: Any) -> Any:
     return whole(f"{name}, if not None, an Executor or a dask Client,", value, 1, 1024)
 
 
+def _sampler(name: str, value: Any) -> Any:
+    if value is not None:
+        sampler_arguments(value)
+    return value
+
+
 _n_classes = _by_key(partial(whole, least=0, most=2**31 - 1))
 last_batch_policy = partial(choice, allowed=get_args(LastBatch))
 
@@ -102,6 +109,8 @@ class Options:
     last_batch: The short batch of a training epoch: "keep", "discard", "pad" or "roll_over".
     balance: Draw each class equally often in training. A key name for a dict y.
     bucket: With pad_value, train on batches of rows of similar length.
+    sampler: A function that returns the positions of a training epoch. It may take rng, epoch
+        and index.
     target: The column or key of x that holds y, or a list of them for a dict y.
     columns: The columns or keys of x to feed, in order. Default: all but target and weight.
     by_column: Feed a frame as a dict of its columns, not as one float32 matrix.
@@ -136,6 +145,7 @@ class Options:
     last_batch: LastBatch = option("keep", check=last_batch_policy)
     balance: bool | str = option(False, ANY_ROW, _balance)
     bucket: bool = option(False, ANY_ROW, flag)
+    sampler: Callable[..., Any] | None = option(None, ANY_ROW, _sampler)
     target: Any = option(None, ENCODES)
     columns: Sequence[Any] | None = option(None, ENCODES)
     by_column: bool = option(False, ENCODES | FOR_X, flag)
@@ -182,6 +192,11 @@ class Options:
         if self.balance and self.counts_classes:
             raise ValueError(
                 'balance and class_weight="balanced" would correct for rare classes twice. '
+                "Keep one of them."
+            )
+        if self.sampler is not None and (self.balance or self.bucket):
+            raise ValueError(
+                "sampler decides the whole order, which leaves balance and bucket nothing to do. "
                 "Keep one of them."
             )
         self.check_last_batch(self.last_batch)

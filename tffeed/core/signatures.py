@@ -1,4 +1,4 @@
-"""Which parameters a hook declares."""
+"""Which parameters a hook or a sampler declares."""
 
 import inspect
 import sys
@@ -9,6 +9,7 @@ from typing import Any
 from tffeed.core.keys import values_of
 
 EXTRAS = ("training", "epoch", "seed")  # What a hook gets by name, if it declares them.
+_FOR_SAMPLERS = ("rng", "epoch", "index")
 
 
 def is_layer(hook: Any) -> bool:
@@ -63,6 +64,23 @@ def parts_taken(augment: Any) -> list[str]:
     names = parameters(augment) if callable(augment) else {}
     open_ended = any(p.kind == p.VAR_POSITIONAL for p in _positional(augment))
     return ["x", "y"] if "y" in names or n_required(augment) > 1 or open_ended else ["x"]
+
+
+def sampler_arguments(sampler: Any) -> list[str]:
+    """Those of `rng`, `epoch` and `index` that it is to be called with."""
+    if not callable(sampler):
+        raise TypeError(
+            f"sampler must be a function that returns positions, not a {type(sampler).__name__}. "
+            "For one that can be iterated, pass lambda: list(sampler)."
+        )
+    declared = [p for p in parameters(sampler).values() if p.kind != p.VAR_KEYWORD]
+    given = [p.name for p in declared if p.name in _FOR_SAMPLERS and p.kind != p.POSITIONAL_ONLY]
+    for own in declared:
+        if own.name not in given and own.default is own.empty and own.kind != own.VAR_POSITIONAL:
+            raise TypeError(
+                f"sampler needs {own.name!r}, but can be given only rng, epoch and index, by name."
+            )
+    return given
 
 
 def need_weights(hooks: Mapping[str, Any]) -> bool:

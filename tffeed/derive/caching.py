@@ -18,20 +18,22 @@ def cached(recipe: Recipe, path: str | os.PathLike[str] | None, overwrite: bool)
     if recipe.window:  # Each is stored as one row.
         schema = replace(schema, fields=tuple(field.without_columns() for field in schema.fields))
         spacing = "overlapping"
-    if (reading := recipe.store.reading(list(recipe.fields))) and reading.extras:
-        raise ValueError(
-            f"cache() would freeze one result of a read function that takes {reading.extras[0]}. "
-            "Leave that part to augment, or do without the cache."
-        )
+    for holder in recipe.holders:
+        if (reading := holder.store.reading(list(holder.store.fields))) and reading.extras:
+            raise ValueError(
+                "cache() would freeze one result of a read function that takes "
+                f"{reading.extras[0]}. Leave that part to augment, or do without the cache."
+            )
     with recipe.store.all_or_nothing():
         rows = scan(recipe, list(recipe.fields), "Caching")
         store = cache.create(
             path, overwrite, schema, rows, lambda: "holes" if recipe.errors else spacing
         )
     store.errors = recipe.errors
-    return Recipe(
-        store, Options.parse(handed_down(recipe, Options) | {"x": store}), shard=recipe.shard
-    )
+    if store.n_rows != (recipe.n_items or store.n_rows):
+        recipe.require_index("Leaving skipped rows out of a cache")
+    options = Options.parse(handed_down(recipe, Options) | {"x": store})
+    return Recipe(store, options, shard=recipe.shard, shares=recipe.shares)
 
 
 def loaded(path: str | os.PathLike[str], given: Mapping[str, Any]) -> Recipe:

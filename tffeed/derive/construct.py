@@ -7,9 +7,11 @@ from typing import Any
 from tffeed.core.keys import rebuild
 from tffeed.core.options import Options, StreamOptions
 from tffeed.derive.beside import weights_of_all_rows
+from tffeed.derive.mixes import stand_in
 from tffeed.derive.windows import cut
 from tffeed.encode.binding import IfPresent, split_weights
 from tffeed.encode.schema import Schema
+from tffeed.order.samplers.drawn import of_other_data
 from tffeed.run.recipe import Recipe
 from tffeed.stores.registry import OPTIONS, Family, open_store, store_under
 
@@ -37,10 +39,14 @@ def with_options(recipe: Recipe, changes: Mapping[str, Any]) -> Recipe:
 
 def with_data(recipe: Recipe, family: Family, x: Any, y: Any, sample_weight: Any) -> Recipe:
     recipe.require_learnt()
+    if recipe.store.members:
+        recipe = stand_in(recipe)
     if sample_weight is None:
         names = {path: IfPresent(name) for path, name in _weight_columns(recipe).items()}
         sample_weight = rebuild(names, "weight")
     given = handed_down(recipe, OPTIONS[family]) | {"x": x, "y": y, "sample_weight": sample_weight}
+    if recipe.options.sampler:
+        given["sampler"] = of_other_data
     child = replace(create(family, given, recipe.store.schema), shard=recipe.shard)
     if recipe.windowing is None:
         return child

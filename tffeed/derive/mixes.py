@@ -37,6 +37,11 @@ def mixed(members: Sequence[Recipe], weights: Any, given: Mapping[str, Any]) -> 
 def _check_member(name: str, member: Recipe) -> None:
     member.store.require(Access.AGAIN, f"In a mix, {name}")
     member.require_items()
+    if member.must_learn:
+        raise ValueError(
+            f"{name} has prepare, and has not learnt yet. Let one feeder learn(), and make the "
+            "others with its with_data."
+        )
     if member.sieves:
         raise ValueError(f"{name} is part of a stream, so its length is unknown. Mix its cache().")
     if member.n_items is None:

@@ -12,6 +12,7 @@ from tffeed.core.errors import DataError
 from tffeed.core.keys import Array
 from tffeed.core.tallies import factorize
 from tffeed.derive.beside import codes, in_memory, places
+from tffeed.derive.mixes import check_split
 from tffeed.derive.stream_parts import HashSplitter
 from tffeed.order.segments import as_array
 from tffeed.order.splits import at_moments, deal, overlapping, unfinished
@@ -23,6 +24,7 @@ from tffeed.stores.base import Access
 
 def subset(recipe: Recipe, rows: Any) -> Recipe:
     recipe.store.require(Access.BY_CHUNK, "subset")
+    recipe.require_index("subset")
     view, n = recipe.view, len(recipe.view)
     rows = in_memory(rows)
     picks = np.arange(*rows.indices(n)) if isinstance(rows, slice) else np.asarray(rows)
@@ -41,8 +43,14 @@ def subset(recipe: Recipe, rows: Any) -> Recipe:
     return replace(recipe, part=view.subset(picks.astype(np.int64) % n))
 
 
-def splitter(recipe: Recipe, *how: Any) -> "Splitter | HashSplitter":
-    return (Splitter if recipe.by_position else HashSplitter)(recipe, *how)
+def splitter(
+    recipe: Recipe, stratify: Any, groups: Any, ordered: bool, random_state: RandomState
+) -> "Splitter | HashSplitter":
+    recipe.require_index("A split")
+    if recipe.store.members:
+        check_split(recipe, ordered)
+    kind = Splitter if recipe.by_position else HashSplitter
+    return kind(recipe, stratify, groups, ordered, random_state)
 
 
 def _names_label(recipe: Recipe, name: Any) -> bool:

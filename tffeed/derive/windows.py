@@ -97,7 +97,10 @@ def _grouped(recipe: Recipe, groups: Any) -> tuple[Series, Array | None]:
 
 
 def _check(recipe: Recipe, asked: Windowing) -> None:
+    if recipe.store.members or recipe.shares:
+        raise ValueError("Windows would run from one feeder into the next. Mix their windows.")
     recipe.store.require(Access.BY_CHUNK, "windows")
+    recipe.require_index("windows")
     view = recipe.view
     if view.window or view.spacing == "overlapping":
         raise ValueError("This feeder holds windows already. Call windows() on its parent.")

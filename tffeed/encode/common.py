@@ -12,7 +12,7 @@ from tffeed.encode.codecs import Classes, Codec, Label
 Fields = Mapping[KeyPath, Codec]
 
 # How rows were found and mended does not show once they are encoded.
-_OWN = {"fills", "exact", "origin", "ignore", "columns"}
+_OWN = {"fills", "exact", "origin", "ignore", "columns", "inputs"}
 # What may differ between two codecs, the most telling first: its name for users, and the fix.
 _CLASSES = "Give all the same classes, or make one from the other with with_data."
 _DIFFERENCES = {
@@ -62,6 +62,11 @@ def _common(path: KeyPath, codecs: Mapping[int, Codec]) -> Codec:
                     f"{_shown(other)} in feeders[{b}]. {fix}"
                 )
 
+    if len({repr(codec.to_json().get("steps")) for codec in codecs.values()}) > 1:
+        raise DataError(
+            f"These feeders have learnt different prepares for {describe(path)}, so equal values "
+            f"would be fed as different ones. {_SAME_ENCODING}"
+        )
     stored = {number: codec.to_json() for number, codec in codecs.items()}
     keys = dict.fromkeys([*_DIFFERENCES, *(key for own in stored.values() for key in own)])
     for key in (key for key in keys if key not in _OWN):

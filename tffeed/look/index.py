@@ -20,8 +20,8 @@ def label_index(recipe: Recipe) -> Array:
         raise ValueError("This feeder has no labels, and so no label_index. Use index.")
     if recipe.store.spacing == "overlapping":
         raise ValueError(
-            "A cache of windows keeps only where each one begins. Take label_index from the "
-            "windows that were cached, or cache before calling windows()."
+            "A cache or mix of windows does not know where their labels lie. Take label_index "
+            "from the windows themselves, or cache before calling windows()."
         )
     if recipe.window is None:
         return index(recipe)
@@ -42,7 +42,7 @@ def _served(recipe: Recipe) -> Items:
         return range(n)
     schedule = recipe.schedule("pad" if recipe.batch_size == 1 else "keep")
     assert schedule is not None
-    if store.access == Access.BY_CHUNK:
+    if store.shards_are_stretches:
         return range(*schedule.contiguous(0))
     return schedule.interleaved(0, schedule.steps)
 

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from tffeed.core.rows import Rows, join
 from tffeed.run.blocks import Block, Part, Span, Supply
+from tffeed.run.mix.supply import MixSupply
 from tffeed.run.reading import ReadSupply
 from tffeed.run.request import Request
 from tffeed.run.streams import StreamSupply
@@ -23,8 +24,7 @@ def run(request: Request, deliver: Callable[[Block], T]) -> Pass[T]:
     """`deliver` is the consumer's own last stage."""
     spans = request.claim()
     request.recipe.store.check_unchanged()
-    reading = request.recipe.store.reading(request.paths)
-    supply = ReadSupply(request, reading, _supply) if reading else _supply(request)
+    supply = _supply(request)
     stages = [*request.stages.values(), deliver]
     workers = Workers(supply.threads)
     jobs = _jobs(request, supply, spans, stages, workers)
@@ -33,6 +33,10 @@ def run(request: Request, deliver: Callable[[Block], T]) -> Pass[T]:
 
 
 def _supply(request: Request) -> Supply:
+    if request.recipe.store.members:
+        return MixSupply(request, _supply)
+    if reading := request.recipe.store.reading(request.paths):
+        return ReadSupply(request, reading, _supply)
     return TableSupply(request) if request.recipe.by_position else StreamSupply(request)
 
 

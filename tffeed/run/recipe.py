@@ -10,9 +10,12 @@ from tffeed.core.arguments import require_shared, whole
 from tffeed.core.keys import Array, KeyPath, Spacing
 from tffeed.core.lazy import lazy
 from tffeed.core.options import ANY_ROW, LastBatch, Options
+from tffeed.core.signatures import sampler_arguments
 from tffeed.encode.codecs import Codec, Label, labels_of
 from tffeed.encode.codecs.unprepared import NOT_LEARNT
 from tffeed.encode.schema import Schema
+from tffeed.order.mix.shares import Shares
+from tffeed.order.samplers.drawn import Drawn
 from tffeed.order.schedule import Schedule, Shard
 from tffeed.order.segments import Items
 from tffeed.order.views import View, Window
@@ -31,13 +34,18 @@ class Recipe:
     shard: Shard = field(default_factory=Shard)
     windowing: Windowing | None = None
     sieves: tuple[Sieve, ...] = ()  # What stands for `part` on a stream.
+    shares: Shares | None = None  # The weights of a mix, which its parts and its cache keep.
 
     def __post_init__(self) -> None:
         """Refuse what the store cannot do. This reads none of the data."""
         options = self.options
         for name in options.in_use(ANY_ROW):
             self.store.require(Access.ANY_ROW, name)
-        if self.shard.workers > 1 and (options.shuffle or self.part is not None):
+            if self.shares:
+                raise ValueError(
+                    f"{name} would undo the shares that weights give each batch. Keep one of them."
+                )
+        if self.shard.workers > 1 and (options.shuffle or self.drawn or self.part is not None):
             require_shared(options.seed)
         if self.window and self.store.reading([own.path for own in self.sources.values()]):
             raise ValueError(
@@ -83,6 +91,14 @@ class Recipe:
     def require_learnt(self) -> None:
         if self.must_learn:
             raise ValueError(NOT_LEARNT)
+
+    def require_index(self, name: str) -> None:
+        """For what gives the rows other positions."""
+        if self.options.sampler and "index" not in sampler_arguments(self.options.sampler):
+            raise ValueError(
+                f"{name} gives the rows new positions, which sampler cannot know. Let it take "
+                "index, or set it afterwards with with_options."
+            )
 
     def sharded(self, index: int, count: int) -> "Recipe":
         index = whole("index", index, 0, whole("count", count, 1) - 1)
@@ -158,6 +174,11 @@ class Recipe:
         return rows if positions is None else positions[rows]
 
     @property
+    def holders(self) -> list["Recipe"]:
+        """Those that hold its rows: the members of a mix, or itself."""
+        return [own for member in self.store.members for own in member.holders] or [self]
+
+    @property
     def errors(self) -> dict[int, str]:
         """Those of its own rows that have been skipped."""
         errors = dict(sorted((self.store.errors or {}).copy().items()))
@@ -191,8 +212,23 @@ class Recipe:
         rows_each = min(window.span, -(-len(window.series.rows) // len(self.view)))
         return max(1, self.buffer_rows // rows_each)
 
-    def schedule(self, last_batch: LastBatch) -> Schedule | None:
-        n, batch_size = self.n_items, self.batch_size
+    @lazy
+    def drawn(self) -> Drawn | None:
+        sampler = self.options.sampler
+        return None if sampler is None else Drawn(sampler, self.positions, self.options.seed)
+
+    @lazy
+    def items_by_member(self) -> list[Array]:
+        assert self.shares is not None
+        return self.shares.items(self.positions)
+
+    @property
+    def n_trained(self) -> int | None:
+        """The rows or windows of a training epoch, before sharding."""
+        return self.drawn.length if self.drawn else self.n_items
+
+    def schedule(self, last_batch: LastBatch, training: bool = False) -> Schedule | None:
+        n, batch_size = self.n_trained if training else self.n_items, self.batch_size
         return Schedule(n, batch_size, last_batch, self.shard) if n and batch_size else None
 
     @property
@@ -206,7 +242,7 @@ class Recipe:
     @property
     def steps(self) -> int | None:
         """The batches in a training epoch, if that is known."""
-        if schedule := self.schedule(self.options.last_batch):
+        if schedule := self.schedule(self.options.last_batch, training=True):
             return schedule.steps
         return None if self.batch_size or self.sieves else self.store.n_batches
 

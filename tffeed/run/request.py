@@ -16,6 +16,7 @@ from tffeed.core.signatures import need_weights
 from tffeed.encode.codecs import ClassWeights
 from tffeed.encode.outputs import Outputs, Slot
 from tffeed.order.epochs import EpochCounter
+from tffeed.order.mix.shares import Shares
 from tffeed.order.random import hook_stamps
 from tffeed.order.samplers.base import EpochOrder
 from tffeed.order.schedule import Cut, Schedule
@@ -39,6 +40,7 @@ class Training(NamedTuple):
     counter: EpochCounter
     class_weights: Mapping[KeyPath, ClassWeights]
     order: EpochOrder | None  # From the samplers, if any is on.
+    length: int | None = None  # Of that order, unless it holds as many items as the feeder.
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +53,7 @@ class Request:
     last_batch: LastBatch | None = None
     weigh: bool = False  # Give weights even if all are 1.
     look: bool = False  # Use up no epoch, and no row of a one-shot stream.
+    pace: int = 1  # The fewest rows that a stream is to hand over at once.
     _augmenting: dict[str, Stage] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
@@ -66,6 +69,8 @@ class Request:
             whole("start_step", self.start_step, 0)
         if self.policy == "roll_over":
             self._require_training_steps("roll_over")
+        if self.mode == "train" and self.sharded and self.recipe.drawn:
+            self.recipe.drawn.require_repeatable("shard")
         self.recipe.options.check_last_batch(self.policy)
         if self.batch_size is None and self.policy != "keep":
             raise ValueError(
@@ -82,6 +87,8 @@ class Request:
                 f'{name} is for "train". {self.mode!r} gives every row once, in order.'
             )
         self.recipe.require_steps(name)
+        if self.recipe.drawn:
+            self.recipe.drawn.require_repeatable(name)
 
     # Which rows come when.
 
@@ -94,6 +101,10 @@ class Request:
     @property
     def seed(self) -> int | None:
         return self.recipe.seed if self.training else None
+
+    @property
+    def shares(self) -> Shares | None:
+        return self.recipe.shares if self.training else None
 
     @property
     def one_shot(self) -> bool:
@@ -113,7 +124,7 @@ class Request:
         """Whether one epoch's order differs from the next one's."""
         if self.training is None:
             return False
-        sampled = self.training.order is not None
+        sampled = bool(self.training.order or self.shares)
         return self.recipe.options.shuffle or sampled or self.policy == "roll_over"
 
     @lazy
@@ -126,7 +137,7 @@ class Request:
     @lazy
     def schedule(self) -> Schedule | None:
         """None for a stream whose steps are not known beforehand."""
-        n = self.recipe.n_items
+        n = (self.training and self.training.length) or self.recipe.n_items
         return self.schedule_of(n) if n and self.batch_size else None
 
     def claim(self) -> Iterator[Span]:
@@ -172,8 +183,10 @@ class Request:
     @lazy
     def skips(self) -> bool:
         """Whether the options let rows fail to be read."""
-        recipe = self.recipe
-        return recipe.options.on_error == "skip" and bool(recipe.store.reading(self.paths))
+        lenient = (own for own in self.recipe.holders if own.options.on_error == "skip")
+        return any(
+            own.store.reading([at for at in self.paths if at in own.fields]) for own in lenient
+        )
 
     @property
     def on_error(self) -> Literal["raise", "fill", "omit"]:

@@ -21,9 +21,8 @@ class StreamSupply:
         self._stride = (request.batch_size or 1) * recipe.shard.workers
         row_bytes = recipe.item_bytes(recipe.fields)
         buffer = 0 if request.seed is None else recipe.buffer_rows
-        self._pacing = Pacing(
-            self._stride, row_bytes, request.seed, buffer, request.look, recipe.sieves
-        )
+        pace = max(self._stride, request.pace)
+        self._pacing = Pacing(pace, row_bytes, request.seed, buffer, request.look, recipe.sieves)
         self._limits = repeat(1) if request.one_shot else request.sizes.limits()
 
     def close(self) -> None:

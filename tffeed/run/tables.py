@@ -12,6 +12,7 @@ from tffeed.core.column import Column, Runs
 from tffeed.core.keys import Array, KeyPath
 from tffeed.core.machine import cores
 from tffeed.core.rows import Rows, join
+from tffeed.order.mix.shares import WeightedOrder
 from tffeed.order.samplers.base import plain
 from tffeed.order.segments import (
     ExactOrder,
@@ -99,8 +100,7 @@ class TableSupply:
     def _choose_order(self) -> Order:
         request, schedule, recipe = self._request, self._schedule, self._request.recipe
         if self._any_row:
-            sampled = request.training and request.training.order
-            return ExactOrder(schedule, sampled or plain(schedule.n, request.seed))
+            return exact_order(request)
         (edges, by_chunk), buffer = recipe.by_chunk, recipe.buffer_items
         if request.seed is not None:
             check_mixing(recipe)
@@ -135,6 +135,15 @@ class TableSupply:
             return Held(buffer, view, members, picks, rows)
         everything = range(len(rows))  # It holds the members in their order, so none is looked up.
         return Held(buffer, View(everything), everything, picks)
+
+
+def exact_order(request: Request) -> Order:
+    """For rows that can be read in any order."""
+    schedule, training, seed = request.schedule, request.training, request.seed
+    assert schedule is not None
+    if shares := request.shares:
+        return WeightedOrder(schedule, shares.weights, request.recipe.items_by_member, seed)
+    return ExactOrder(schedule, (training and training.order) or plain(schedule.n, seed))
 
 
 def _fetch(stretches: list[tuple[Future[Held], slice]], sources: Sources) -> Rows:

@@ -16,7 +16,7 @@ from tffeed.encode.codecs import ClassWeights, Label
 from tffeed.encode.keyed import Keyed
 from tffeed.order.epochs import EpochCounter
 from tffeed.order.samplers import SAMPLERS
-from tffeed.order.samplers.base import plain
+from tffeed.order.samplers.base import EpochOrder, plain
 from tffeed.run.recipe import Recipe
 from tffeed.run.request import Request, Training
 from tffeed.run.scan import scan
@@ -52,7 +52,7 @@ class Requests:
             if getattr(self.recipe.options, name):
                 facts = _Facts(self.recipe)
                 order = sampler(order or plain(facts.n, facts.seed), facts)
-        return Training(self.counter, weights, order)
+        return Training(self.counter, weights, order, self.recipe.n_trained)
 
 
 class _Facts:
@@ -73,6 +73,10 @@ class _Facts:
         rows = recipe.view.first_rows()
         lengths: Array = np.sum([recipe.store.lengths(path)[rows] for path in ragged], axis=0)
         return lengths
+
+    def drawn(self) -> EpochOrder:
+        assert self._recipe.drawn is not None
+        return self._recipe.drawn
 
 
 def class_of_each_item(recipe: Recipe, option: str, key: Any) -> Array:

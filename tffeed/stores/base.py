@@ -16,6 +16,7 @@ from tffeed.encode.codecs import Codec
 from tffeed.encode.schema import Schema
 
 if TYPE_CHECKING:
+    from tffeed.run.recipe import Recipe
     from tffeed.stores.read.reading import Reading
     from tffeed.stores.stream.place import Pacing, Place
 
@@ -52,6 +53,7 @@ class Store(ABC):
     positions: Array | None = None  # Each row's place in the data first given, if not its own.
     spacing: Spacing = None
     folder: Path | None = None
+    members: Sequence["Recipe"] = ()  # The feeders that give its rows, if it has none itself.
     can_summarise = False  # Whether it has `summarise`.
     errors: dict[int, str] | None = None  # The rows that could not be read, by position.
 
@@ -95,6 +97,11 @@ class Store(ABC):
     def require(self, access: Access, name: str) -> None:
         if self.access < access:
             raise ValueError(f"{name} {_REFUSALS[access].format(name=name)}")
+
+    @property
+    def shards_are_stretches(self) -> bool:
+        """Whether a worker takes one stretch of an epoch, rather than some of every step."""
+        return self.access == Access.BY_CHUNK
 
     # From ONCE up to AGAIN.
 

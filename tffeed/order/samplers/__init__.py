@@ -9,8 +9,10 @@ from collections.abc import Callable
 from tffeed.order.samplers.balance import balance
 from tffeed.order.samplers.base import EpochOrder, Facts
 from tffeed.order.samplers.bucket import bucket
+from tffeed.order.samplers.drawn import drawn
 
 SAMPLERS: dict[str, Callable[[EpochOrder, Facts], EpochOrder]] = {
     "balance": balance,
     "bucket": bucket,
+    "sampler": drawn,
 }

@@ -21,6 +21,9 @@ class Facts(Protocol):
     def lengths(self) -> Array:
         """Each item's length, summed over the fields whose rows vary."""
 
+    def drawn(self) -> EpochOrder:
+        """What the `sampler` option returns."""
+
 
 def plain(n: int, seed: int | None) -> EpochOrder:
     """Every item once: shuffled, or as given if there is no seed."""

@@ -50,8 +50,8 @@ class Drawn:
 
     def _draw(self, epoch: int) -> Array:
         rng = np.random.Generator(np.random.PCG64(digest("sampler", self._seed, epoch)))
-        offered = {"rng": lambda: rng, "epoch": lambda: epoch, "index": self._index.copy}
-        arguments = {name: offered[name]() for name in sampler_arguments(self._sampler)}
+        offered = {"rng": rng, "epoch": epoch, "index": self._index.copy()}
+        arguments = {name: offered[name] for name in sampler_arguments(self._sampler)}
         with _calling:
             returned = self._sampler(**arguments)
             items = np.array(list(returned) if isinstance(returned, Iterator) else returned)

@@ -114,7 +114,9 @@ class Lane:
         schedule = self.member.schedule("keep")
         assert schedule is not None
         taken = (stretch for stretch in stretches if stretch)
-        self._spans = (Span(*own) for each in taken for own in schedule.spans(each.start, each.stop))
+        self._spans = (
+            Span(*own) for each in taken for own in schedule.spans(each.start, each.stop)
+        )
 
     def pick(self, epoch: int, items: Array, start: int, stop: int) -> None:
         """Next, take `items[start:stop]`."""
