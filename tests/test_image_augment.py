@@ -217,6 +217,14 @@ def test_refusals_come_at_the_call(data, message):
         DataFeeder(**{"x": IMAGES, "augment": EVERYTHING} | data).batches("train")
 
 
+def test_prepared_images_can_move_but_have_no_brightness():
+    feeder = DataFeeder(IMAGES, prepare="auto", shuffle=False, augment=Augment(flip=True)).learn()
+    plain, flipped = feeder.to_numpy().x, next(feeder.batches("train")).x
+    assert ((flipped == plain) | (flipped == plain[:, :, ::-1])).all()
+    with pytest.raises(ValueError, match="prepare has moved their zero"):
+        feeder.with_options(augment=EVERYTHING).batches("train")
+
+
 def test_windows_are_no_images():
     with pytest.raises(ValueError, match="windows"):
         DataFeeder(noise(20, 8, 8), augment=EVERYTHING).windows(6).batches("train")

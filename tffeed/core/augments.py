@@ -13,6 +13,7 @@ from tffeed.core.keys import Array, KeyPath, flatten, map_leaves, values_of
 class RowType(NamedTuple):
     shape: tuple[int | None, ...]
     dtype: np.dtype[Any]
+    rescaled: bool
 
 
 class Change(NamedTuple):

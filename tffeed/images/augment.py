@@ -60,6 +60,11 @@ class Augment(ArrayAugment):
 
     def change(self, where: KeyPath, rows: Mapping[KeyPath, RowType]) -> Change:
         targets = find_targets(where, rows)
+        if self.brightness and rows[targets.images[0]].rescaled:
+            raise ValueError(
+                "brightness multiplies the stored pixels, but prepare has moved their zero. Scale "
+                "the images with input_map or in the model instead."
+            )
         if not (self.flip or self.rotate or self.zoom or self.shift):
             targets = targets._replace(masks=[])
         turn = threading.Lock() if targets.pixels <= _FEW_PIXELS else nullcontext()

@@ -34,7 +34,7 @@ def find_targets(where: KeyPath, rows: Mapping[KeyPath, RowType]) -> Targets:
     size = rows[main].shape[:2]
     images = [path for path in given if rows[path] == rows[main]]
     alike = [path for path in rows if rows[path].shape[:2] == size and path not in images]
-    for path, (shape, _) in rows.items():
+    for path, (shape, *_) in rows.items():
         if path in images or path in alike:
             continue
         if path in given and len(shape) > 1:

@@ -17,7 +17,10 @@ class Augmenting:
                 "Augment takes images, and the first axis of windows is time. Write augment as a "
                 "function, or leave it out with with_options(augment=None)."
             )
-        rows = {path: RowType(own.shape, own.numpy_dtype) for path, own in recipe.fields.items()}
+        rows = {
+            path: RowType(own.shape, own.numpy_dtype, own.rescales)
+            for path, own in recipe.fields.items()
+        }
         self._changes = {where: own.change(where, rows) for where, own in augments.items()}
         self._key = recipe.options.seed, recipe.shard.worker
         moved_by: dict[KeyPath, KeyPath] = {}

@@ -36,6 +36,7 @@ _BLANK |= dict.fromkeys(
 class Codec(ABC):
     role: ClassVar[str]
     mark: ClassVar[str] = "path"  # The stored key that tells it from the role's later codecs.
+    rescales: ClassVar[bool] = False  # Whether an encoded 0 may stand for another value.
     must_learn: ClassVar[bool] = False  # Whether it can be fed only once all rows have been seen.
     is_dear: ClassVar[bool] = False  # Whether encoding a row costs far more than copying it.
 

@@ -34,6 +34,7 @@ from tffeed.encode.prepare.steps import (
 @dataclass(frozen=True)
 class Prepared(Codec):
     role = "x"
+    rescales = True
     mark = "steps"
     is_dear = True
     _raw: ClassVar[type[Unprepared]] = Unprepared
