@@ -327,22 +327,14 @@ def padded(n, batch_size=32, bucket=False):
             )
         return rows.padded_batch(batch_size).prefetch(peers.AUTO)
 
-    def by_length(positions):
-        """Sorted by length with random ties, and then whole batches in random order."""
-        positions = tf.random.shuffle(positions)
-        positions = tf.gather(positions, tf.argsort(tf.gather(lengths, positions), stable=True))
-        full, rest = tf.split(positions, [n - n % batch_size, n % batch_size])
-        return tf.concat(
-            [tf.reshape(tf.random.shuffle(tf.reshape(full, [-1, batch_size])), [-1]), rest], 0
-        )
-
     def gathered(mode):
         labels = tf.constant(EYE[y])
 
         def take(at):
             return peers.wanted((tf.gather(ragged, at).to_tensor(), tf.gather(labels, at)), mode)
 
-        return peers.by_positions(n, batch_size, mode, take, by_length if bucket else None)
+        order = partial(peers.by_length, lengths, batch_size) if bucket else None
+        return peers.by_positions(n, batch_size, mode, take, order)
 
     x = np.split(tokens, np.cumsum(lengths)[:-1])
     usual = "bucket_by_sequence_length" if bucket else "padded_batch"

@@ -33,6 +33,15 @@ def by_positions(n, batch_size, mode, take, order=None):
     return batches.apply(tf.data.experimental.assert_cardinality(-(-n // batch_size)))
 
 
+def by_length(lengths, batch_size, positions):
+    """Sorted by length with random ties, and then whole batches in random order."""
+    positions, rest = tf.random.shuffle(positions), len(lengths) % batch_size
+    positions = tf.gather(positions, tf.argsort(tf.gather(lengths, positions), stable=True))
+    full, short = tf.split(positions, [len(lengths) - rest, rest])
+    batches = tf.random.shuffle(tf.reshape(full, [-1, batch_size]))
+    return tf.concat([tf.reshape(batches, [-1]), short], 0)
+
+
 def tuned_gather(data, batch_size, mode):
     n = len(tf.nest.flatten(data)[0])
     tensors = tf.nest.map_structure(tf.constant, wanted(data, mode))

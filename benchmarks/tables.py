@@ -70,7 +70,7 @@ def train_tffeed(frame):
     return model.fit(train.dataset("train"), epochs=EPOCHS, shuffle=False, verbose=0)
 
 
-def train_sklearn(frame):
+def train_sklearn(frame, fed=lambda x, y: {"x": x, "y": y, "batch_size": BATCH}):
     """The same model as ours: the ids are shifted so that one embedding serves."""
     fitted = transformer()
     numbers, ids = np.hsplit(fitted.fit_transform(frame), [-len(TEXTS)])
@@ -80,7 +80,7 @@ def train_sklearn(frame):
         "categories": (ids + 1 + starts[:-1]).astype("int32"),
     }
     model = one_embedding(inputs_like(x), int(starts[-1]))
-    return model.fit(x, frame["late"].to_numpy(), BATCH, EPOCHS, verbose=0)
+    return model.fit(**fed(x, frame["late"].to_numpy()), epochs=EPOCHS, verbose=0)
 
 
 def train_feature_space(frame):

@@ -25,7 +25,7 @@ def with_options(recipe: Recipe, changes: Mapping[str, Any]) -> Recipe:
     if changes.keys() & {"x", "y"}:
         raise TypeError("with_options keeps the data. Use with_data for other data.")
     recipe.store.check_unchanged()
-    if "sample_weight" in changes and recipe.store.folder is None:
+    if "sample_weight" in changes:
         weights = weights_of_all_rows(recipe, changes["sample_weight"])
         changes = {**changes, "sample_weight": weights}
     options = recipe.options.changed(changes, _weight_columns(recipe).values())
