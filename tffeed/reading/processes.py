@@ -36,6 +36,9 @@ class _Worker:
         env["LOKY_MAX_MEMORY_LEAK_SIZE"] = "1e18"  # It would take a data set for a leak.
         self.pool = ProcessPoolExecutor(1, initializer=_settle, initargs=(os.getpid(),), env=env)
         self.pool.submit(int)  # Starts the process.
+        # That added a hook which waits for its tasks at exit, before `atexit` has a say. Later
+        # hooks run first.
+        threading._register_atexit(_end_all)  # type: ignore[attr-defined]
         self.tasks: dict[Arena, Task] = {}
         self.free: list[Arena] = []
         self.ended = False
@@ -57,6 +60,7 @@ class Processes(Site):
         self._arena_bytes = _SMALLEST_ARENA
         self._lock = threading.RLock()
         self._closed = self._impossible = False
+        _live.add(self)
 
     def width(self, program: Program) -> int:
         return self._count
@@ -107,8 +111,6 @@ class Processes(Site):
         try:
             while len(self._workers) < self._count and not self._impossible:
                 self._workers.append(_Worker(max(1, cores() // self._count)))
-                _live.add(self)
-                _end_all_at_exit()
         except (OSError, AssertionError) as error:
             # Even a semaphore needs room in /dev/shm, and a daemon may have no children.
             self._impossible = True
@@ -150,12 +152,6 @@ class Processes(Site):
             for worker in self._workers:
                 worker.end()
             self._workers = []
-
-
-@lru_cache(1)
-def _end_all_at_exit() -> None:
-    # loky waits for its tasks before `atexit` has a say. These hooks run last in, first out.
-    threading._register_atexit(_end_all)  # type: ignore[attr-defined]
 
 
 def _end_all() -> None:
