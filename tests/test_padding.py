@@ -11,6 +11,7 @@ import tensorflow as tf
 from support import assert_dataset_equals_batches, assert_same, flat
 
 from tffeed import DataError, DataFeeder, StreamingDataFeeder, make_feeder, numpy_hook, per_row
+from tffeed.core.pad import Pad
 
 ROWS = [[1, 2], [3, 4], [5], [6, 7, 8], [], [], [9]]
 PADDED = [[[1, 2], [3, 4]], [[5, -1, -1], [6, 7, 8]], [[], []], [[9]]]
@@ -86,7 +87,9 @@ def test_buckets(n):
     first, second = list(feeder.batches("train")), list(feeder.batches("train"))
     assert sorted(flat(first)) == list(range(n))
     assert flat(first) != flat(second)
-    assert 1 - lengths.sum() / sum(batch.x.size for batch in first) < 0.15
+    assert 1 - lengths.sum() / sum(batch.x.size for batch in first) < 0.25
+    exact = feeder.with_options(pad_value=Pad(length="longest")).batches("train")
+    assert 1 - lengths.sum() / sum(batch.x.size for batch in exact) < 0.15
     assert abs(np.corrcoef([b.x.shape[1] for b in first], range(len(first)))[0, 1]) < 0.3
     assert flat(feeder.batches("train", start_step=7)) == flat(first[7:])
     assert flat(feeder.batches("eval")) == list(range(n))

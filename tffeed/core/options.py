@@ -74,6 +74,15 @@ def _balance(name: str, value: Any) -> Any:
     )
 
 
+def _flag_or_keys(name: str, value: Any) -> Any:
+    """As a value by key, like the other options of labels."""
+    if isinstance(value, Mapping):
+        return value
+    if isinstance(value, list | tuple | set | str):
+        return dict.fromkeys([value] if isinstance(value, str) else value, True) or False
+    return flag(name, value)
+
+
 def _class_weight(name: str, value: Any) -> Any:
     listed = isinstance(value, Mapping | None)
     return value if listed else choice(f"{name}, if not a dict,", value, ["balanced"])
@@ -117,8 +126,9 @@ class Options:
     dtype: The dtype of x, or a dict by key for x and y.
     fill: What replaces missing values in x: one value, or a dict by column.
     prepare: "auto", or rules by column: learn to fill, scale and number the inputs.
-    pad_value: Allows rows of varying length, padded per batch. One value, or a dict by key.
+    pad_value: Allows rows of varying length, padded per batch. A value or a Pad, or a dict by key.
     classes: The class values in id order, per key for a dict y. Implies n_classes.
+    multi_label: Each label is a list of classes, fed as one 0/1 row. True, or keys of y.
     one_hot: False gives int64 class ids.
     ignore_label: A label (255, NaN) that gets weight 0, per key for a dict y.
     sample_weight: One weight per row: data like y, or a column name; per key for a dict y.
@@ -154,6 +164,7 @@ class Options:
     prepare: Prepare = option(None, ENCODES | FOR_X | FOR_Y, check_rules)
     pad_value: Any = option(None, ENCODES | FOR_X | FOR_Y)
     classes: Sequence[Any] | Mapping[Any, Sequence[Any]] | None = option(None, ENCODES | FOR_Y)
+    multi_label: bool | Sequence[Any] = option(False, ENCODES | FOR_Y, _flag_or_keys)
     one_hot: bool = option(True, ENCODES | AMENDS, flag)
     ignore_label: Any = option(None, ENCODES | FOR_Y)
     sample_weight: Any = option(None, DATA | BAKED)

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +15,7 @@ from tffeed.stores import cache
 def cached(recipe: Recipe, path: str | os.PathLike[str] | None, overwrite: bool) -> Recipe:
     schema, spacing = recipe.schema, recipe.spacing
     if recipe.window:  # Each is stored as one row.
-        schema = replace(schema, fields=tuple(field.without_columns() for field in schema.fields))
-        spacing = "overlapping"
+        schema, spacing = recipe.schema_of_rows, "overlapping"
     for holder in recipe.holders:
         if (reading := holder.store.reading(list(holder.store.fields))) and reading.extras:
             raise ValueError(

@@ -1,13 +1,12 @@
 """Read the times of a feeder's rows, and put the rows in their order."""
 
-from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from tffeed.core.column import Column
 from tffeed.core.errors import DataError
 from tffeed.core.keys import Array
+from tffeed.encode import parsing
 from tffeed.encode.faults import show
 from tffeed.order.clock import Times
 from tffeed.order.segments import Items, as_positions
@@ -18,7 +17,7 @@ def times_of(column: Column, rows: Items, name: str) -> Times:
     """Dates, ISO 8601 text, durations or numbers. `rows` says where each stands, for errors."""
     if column.kind == "text":
         column = column.compact()
-        utc, wall = _parsed(column.words)
+        utc, wall = parsing.times(column.words), parsing.wall_times(column.words)
         same = np.array_equal(utc, wall, equal_nan=True)
         times = Times(utc[column.values], None, None if same else wall[column.values])
         if (wrong := np.isnat(times.values)).any():
@@ -34,19 +33,6 @@ def times_of(column: Column, rows: Items, name: str) -> Times:
     if column.kind == "time" and np.datetime_data(values.dtype)[0] in "YMWDhm":
         values = values.astype("M8[s]")  # Months have no fixed length to subtract.
     return Times(values.astype(values.dtype.newbyteorder("="), copy=False), column.zone)
-
-
-def _parsed(words: Any) -> tuple[Array, Array]:
-    """The times in UTC, and as the local clock showed them."""
-    import pandas as pd
-
-    text = pd.Series(words.cast(pa.large_string()).to_numpy(zero_copy_only=False))
-    local = text.str.replace(r"([T ]\d.*?)(Z|[+-]\d\d(:?\d\d)?)$", r"\1", regex=True)
-    utc, wall = (
-        pd.to_datetime(own, format="ISO8601", utc=True, errors="coerce").dt.tz_localize(None)
-        for own in (text, local)
-    )
-    return utc.to_numpy(), wall.to_numpy()
 
 
 def by_row(times: Times, rows: Items, n_rows: int) -> Times:

@@ -1,6 +1,6 @@
 """Find a label's classes, and the shape of its ids."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,9 +15,13 @@ from tffeed.encode.shapes import Shape, row_shape
 
 def classes_of(name: str, leaf: Leaf, form: Form, ignore: Any) -> tuple[Any, ...] | None:
     """The class values in id order, or None if the labels are ids."""
-    if (given := leaf.option("classes")) is None:
-        return None if form.columns else _found(name, leaf, form, ignore)
-    classes = _checked(name, given, leaf.option("n_classes"))
+    if leaf.option("classes") is not None:
+        return listed_classes(name, leaf, form)
+    return None if form.columns else _found(name, leaf, form, ignore)
+
+
+def listed_classes(name: str, leaf: Leaf, form: Form) -> tuple[Any, ...]:
+    classes = _checked(name, leaf.option("classes"), leaf.option("n_classes"))
     names = tuple(map(str, classes))
     if form.columns and set(form.columns) == set(names) and form.columns != names:
         raise DataError(
@@ -50,16 +54,26 @@ def _found(name: str, leaf: Leaf, form: Form, ignore: Any) -> tuple[Any, ...] | 
     if form.kind != "text" and (values is None or set(values) <= set(range(n_classes or 0))):
         return None
     if values is None:
-        if (tally := leaf.source.tally(leaf.binding.addresses[0])) is None:
-            raise ValueError(
-                f"{name} holds text, and neither a stream nor what is read row by row can be "
-                "searched for its classes. List them: classes=[...]."
-            )
-        values = sorted(
-            tally, key=lambda value: value.encode() if isinstance(value, str) else value
+        return tallied_classes(name, leaf, ignore)
+    return _counted(name, values, ignore, n_classes)
+
+
+def tallied_classes(
+    name: str, leaf: Leaf, ignore: Any, tally: Mapping[Any, int] | None = None
+) -> tuple[Any, ...]:
+    """All the words of a text label, in order."""
+    if (tally := tally or leaf.source.tally(leaf.binding.addresses[0])) is None:
+        raise ValueError(
+            f"{name} holds text, and a stream cannot be searched for its classes. "
+            "List them: classes=[...]."
         )
+    values = sorted(tally, key=lambda value: value.encode() if isinstance(value, str) else value)
+    return _counted(name, values, ignore, leaf.option("n_classes"))
+
+
+def _counted(name: str, values: list[Any], ignore: Any, n_classes: int | None) -> tuple[Any, ...]:
     values = [value for value in values if value != ignore]
-    if len(values) != n_classes:
+    if n_classes not in (None, len(values)):
         raise DataError(
             f"n_classes is {n_classes}, but {name} has {len(values)} classes: {listing(values)}. "
             "Mend the labels or n_classes, or list the classes in classes=."

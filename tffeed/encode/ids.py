@@ -64,7 +64,7 @@ class Numbering:
         one_hot = (np.count_nonzero(values, axis=1) == 1) & ((values == 1).sum(axis=1) == 1)
         if (wrong := ~(one_hot | ignored)).any():
             row = int(wrong.argmax())
-            fix = "For multi-label targets or soft labels, leave n_classes unset."
+            fix = "Pass multi_label=True, or for soft labels leave n_classes unset."
             raise Refusal(
                 "a row that is not one-hot", fix, int(wrong.sum()), row, show(values[row])
             )

@@ -1,10 +1,12 @@
 """Options that take one value for everything, or a dict by key."""
 
-from collections.abc import Container, Iterable, Mapping
+import copy
+from collections.abc import Callable, Container, Iterable, Mapping
 from typing import Any
 
 from tffeed.core.errors import suggestion
-from tffeed.core.keys import KeyPath
+from tffeed.core.keys import KeyPath, map_leaves
+from tffeed.core.options import is_set
 
 
 class Keyed:
@@ -22,7 +24,7 @@ class Keyed:
         self.is_shared = not self.by_key and len(keys) > 1  # One value for several things.
         known = dict.fromkeys(str(key) for own in keys for key in own)
         self._names = {str(key) for own in keys for key in own[:-1]}
-        if value is not None and not known:
+        if is_set(value) and not known:
             raise ValueError(f"{name} needs labels. Pass y or target.")
         for key in self._value if self.by_key else ():
             if key not in known and key not in unfed:
@@ -30,6 +32,11 @@ class Keyed:
                     f"{name} has the key {key!r}, which {owner} does not have. "
                     + suggestion(key, known)
                 )
+
+    def mapped(self, function: Callable[[Any], Any]) -> "Keyed":
+        other = copy.copy(self)
+        other._value = map_leaves(function, self._value)
+        return other
 
     def get(self, keys: KeyPath) -> Any:
         """The value for the first of these names that has one."""

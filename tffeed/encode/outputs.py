@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ import pyarrow as pa
 
 from tffeed.core.column import Column
 from tffeed.core.keys import KeyPath
+from tffeed.core.pad import Pad
 from tffeed.encode.codecs import ClassWeights, Codec, Label, labels_of
 from tffeed.encode.codecs.weights import combined
 from tffeed.encode.dtypes import TEXT, Dtype
@@ -22,6 +24,11 @@ class Slot(NamedTuple):
     path: KeyPath
     dtype: Dtype
     shape: Shape  # Of one row.
+    length: int | None = None  # What a first axis of None is padded to, if that is fixed.
+
+    @property
+    def static_shape(self) -> Shape:
+        return (self.length, *self.shape[1:]) if self.length else self.shape
 
     @property
     def padded(self) -> bool:
@@ -31,7 +38,7 @@ class Slot(NamedTuple):
     def row_bytes(self) -> int:
         """A rough size, for choosing how many rows go in a block."""
         cell = 32 if self.dtype.hasobject else self.dtype.itemsize
-        return cell * math.prod(size or 1 for size in self.shape)
+        return cell * math.prod(size or 1 for size in self.static_shape)
 
 
 class LabelTraits(NamedTuple):
@@ -58,7 +65,12 @@ class Outputs:
         # Finishing no rows shows the dtypes and shapes, so that they cannot drift from the data.
         nothing = self.finish({field.path: _no_rows(field) for field in fields}, 0, 0)
         self.slots = tuple(
-            Slot(path, column.values.dtype if column.words is None else TEXT, row_shape(column))
+            Slot(
+                path,
+                column.values.dtype if column.words is None else TEXT,
+                row_shape(column),
+                None if column.offsets is None else self._padded_like(path).padding.static_length,
+            )
             for path, column in nothing.items()
         )
 
@@ -84,14 +96,17 @@ class Outputs:
     def traits(self, filler: bool) -> dict[KeyPath, LabelTraits]:
         return {label.path: self._traits(label, filler) for label in self._labels}
 
-    def pad_values(self) -> dict[KeyPath, object]:
-        """What fills each padded leaf of a finished batch."""
-        own = {
-            path: field.finished_pad(self._one_hot)
-            for path, field in self.fields.items()
-            if field.ragged
-        }
-        return {slot.path: own.get(slot.path, 0) for slot in self.slots if slot.padded}
+    def pad_values(self) -> dict[KeyPath, Pad]:
+        """How each padded leaf of a finished batch is padded."""
+        pads = {}
+        for path in (slot.path for slot in self.slots if slot.padded):
+            field = self._padded_like(path)
+            value = 0 if path[0] == "weight" else field.finished_pad(self._one_hot)
+            pads[path] = replace(field.padding, value=value)
+        return pads
+
+    def _padded_like(self, path: KeyPath) -> Codec:
+        return self.fields[("y", *path[1:]) if path[0] == "weight" else path]
 
     def _traits(self, label: Label, filler: bool = False) -> LabelTraits:
         given = self.fields.get(weights_path(label.path, self.fields))

@@ -5,15 +5,15 @@ import numpy as np
 from tffeed.core.column import Column, offsets_of, ranges
 from tffeed.core.keys import Array
 from tffeed.core.machine import empty
+from tffeed.core.pad import Pad
 from tffeed.encode.casts import with_word
 
 
-def padded(column: Column, pad: object, batch_size: int) -> tuple[Column, Array]:
-    """Each batch's rows as long as its longest, and which positions are real."""
-    lengths = column.lengths
-    widths = (
-        lengths.reshape(-1, batch_size).max(axis=1).repeat(batch_size) if batch_size else lengths
-    )
+def padded(column: Column, how: Pad, batch_size: int, limit: int | None) -> tuple[Column, Array]:
+    """Each batch's rows equally long, and which positions are real."""
+    lengths, pad = column.lengths, how.value
+    longest = lengths.reshape(-1, batch_size).max(axis=1) if batch_size else lengths
+    widths = how.widths(longest, limit).repeat(batch_size)
     offsets, words, dtype = offsets_of(widths), None, column.values.dtype
     if column.words is not None:
         assert isinstance(pad, str | bytes)
@@ -21,6 +21,7 @@ def padded(column: Column, pad: object, batch_size: int) -> tuple[Column, Array]
         words, pad = with_word(column.words, pad)
     values = empty((int(offsets[-1]), *column.values.shape[1:]), dtype)
     values.fill(pad)
-    positions, real = ranges(offsets[:-1], lengths), np.zeros(len(values), bool)
+    starts = offsets[:-1] if how.side == "right" else offsets[1:] - lengths
+    positions, real = ranges(starts, lengths), np.zeros(len(values), bool)
     values[positions], real[positions] = column.values, True
     return Column(values, None, words, offsets), real

@@ -62,6 +62,13 @@ def times(words: Any) -> Array:
     return values.view("M8[ns]")
 
 
+def wall_times(words: Any) -> Array:
+    """As the local clock showed them, whatever zone they name."""
+    import pyarrow.compute as pc
+
+    return times(pc.replace_substring_regex(words, r"([T ]\d[^Z+-]*)(Z|[+-][\d:]+)$", r"\1"))
+
+
 def _nanoseconds(words: Any, zone: str | None) -> Any:
     try:
         return words.cast(pa.large_string()).cast(pa.timestamp("ns", zone)).cast(pa.int64())

@@ -15,6 +15,7 @@ from tffeed.encode.codecs.prepared import Prepared
 from tffeed.encode.encoder import Encoder
 from tffeed.encode.keyed import Keyed
 from tffeed.encode.leaf import Leaf, Sampled, typical
+from tffeed.encode.lengths import laid_out, pad_value
 from tffeed.encode.rebinding import rebind
 from tffeed.encode.schema import Schema
 from tffeed.encode.shapes import row_shape
@@ -39,8 +40,11 @@ def plan(source: Sampled, options: Options, schema: Schema | None) -> Encoder:
         bindings[path].addresses[0]
         for path in of_role(bindings, "y")
         if options.class_weight is not None
+        or keyed["multi_label"].get(bindings[path].keys(path)[0])
         or (keyed["n_classes"].get(bindings[path].keys(path)[0]) or 0) > 1
     ]
+    pads = keyed["pad_value"]
+    keyed["pad_value"] = pads.mapped(pad_value)
     sample = source.sample([at for own in bindings.values() for at in own.addresses], counted)
     uneven = {at for at, column in sample.items() if column.rectangular().offsets is not None}
     new = {path: binding for path, binding in bindings.items() if path not in fields}
@@ -56,6 +60,8 @@ def plan(source: Sampled, options: Options, schema: Schema | None) -> Encoder:
             seen = binding.addresses[0] in uneven or (listed and not (source.complete and uneven))
             varies = pad.get(binding.keys(path)[0]) is not None and (pad.by_key or seen)
         fields[path] = codecs.learn(Leaf(path, binding, own, varies, keyed, source))
+    asked = {path: pads.get(binding.keys(path)[0]) for path, binding in new.items()}
+    fields = laid_out(fields, asked, options.pad_value)
     return Encoder(replace(schema, fields=tuple(fields.values())), bindings)
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from tffeed.core.keys import Array, KeyPath, describe, flatten_roles, of_role
-from tffeed.encode.codecs import Classes, Codec, Label
+from tffeed.encode.codecs import Classes, Codec, Label, Tags
 from tffeed.out.batch import Batch
 
 if TYPE_CHECKING:
@@ -171,6 +171,8 @@ def _caption(
 ) -> tuple[str, bool]:
     prefix = f"{path[-1]}: " if path[1:] else ""
     truth, weight = sample.leaves.get(path), sample.weight(path)
+    if isinstance(field, Tags) and (truth is None or truth.shape == field.fixed_shape):
+        return _tags_caption(prefix, field, truth, predicted)
     if truth is None:
         return _short(f"{prefix}predicted {_words(predicted)}"), False
     ids = _ids(truth, field)
@@ -190,6 +192,20 @@ def _caption(
     predicted = np.asarray(predicted)
     missed = named and predicted.shape == truth.shape and bool((predicted != truth)[counted].any())
     return f"{text}\n{_short(('✗ ' if missed else '') + 'predicted ' + _words(predicted))}", missed
+
+
+def _tags_caption(
+    prefix: str, field: Tags, truth: Array | None, predicted: Any
+) -> tuple[str, bool]:
+    def words(tags: list[Any]) -> str:
+        steps = tags and isinstance(tags[0], list)
+        return " | ".join(map(words, tags)) if steps else _words(tags) or "none"
+
+    tags = None if truth is None else field.decode(truth[None], 0.5)[0]
+    missed = None not in (tags, predicted) and tags != predicted
+    lines = [] if tags is None else [words(tags)]
+    lines += [] if predicted is None else [f"{'✗ ' * missed}predicted {words(predicted)}"]
+    return "\n".join(map(_short, [prefix + lines[0], *lines[1:]])), missed
 
 
 def _words(values: Any) -> str:

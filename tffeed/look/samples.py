@@ -36,11 +36,16 @@ def plot_samples(request: Request, n: int, predictions: Any) -> "Figure":
             decode(shown, predictions, 0.5) if has_classes else predictions, ("y",)
         )
         places = _places(recipe, [sample.row for sample in samples], everything)
-        decoded = {path: np.asarray(values)[places] for path, values in everything.items()}
+        decoded = {path: _picked(values, places) for path, values in everything.items()}
     flat = all(len(field.shape) < 3 for path, field in fields.items() if path[0] == "x")
     windows = bool(recipe.window) or recipe.store.spacing == "overlapping"
     series = flat and (windows or any(field.ragged for field in fields.values()))
     return plot(samples, fields, labels, decoded, series)
+
+
+def _picked(values: Any, places: list[int]) -> Any:
+    """Decoded multi-label rows are lists of differing lengths."""
+    return [values[at] for at in places] if isinstance(values, list) else np.asarray(values)[places]
 
 
 def _places(recipe: Recipe, rows: list[int], predictions: dict[KeyPath, Any]) -> Any:

@@ -8,7 +8,7 @@ from tffeed.run.request import Request
 
 def final_slots(request: Request) -> list[Slot]:
     if not request.hooks:
-        return list(request.slots)
+        return [own._replace(shape=own.static_shape) for own in request.slots]
     from tffeed.out.tf.elements import elements
 
     dataset, _ = elements(request, lambda x, y, weight: (x,) if y is None else (x, y))

@@ -71,15 +71,17 @@ class _Moments:
 
 class _ClassCounts:
     def __init__(self, field: Classes) -> None:
-        self._classes = field.class_array.tolist()
-        self._counts = np.zeros(len(self._classes) + 1, np.int64)
+        self._field, self._counts = field, np.zeros(field.n_classes, np.int64)
+        self._count = self._missing = 0
 
-    def add(self, ids: Array) -> None:
-        self._counts += np.bincount(ids.ravel().astype(np.intp) + 1, minlength=len(self._counts))
+    def add(self, labels: Array) -> None:
+        counts, count, missing = self._field.class_counts(labels)
+        self._counts += counts
+        self._count, self._missing = self._count + count, self._missing + missing
 
     def result(self) -> ClassStats:
-        missing, *counts = self._counts.tolist()
-        return ClassStats(dict(zip(self._classes, counts, strict=True)), sum(counts), missing)
+        pairs = zip(self._field.class_array.tolist(), self._counts.tolist(), strict=True)
+        return ClassStats(dict(pairs), self._count, self._missing)
 
 
 class _Count:

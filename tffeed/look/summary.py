@@ -27,11 +27,11 @@ def summary(name: str, recipe: Recipe) -> Table:
     fields = recipe.fields
     rows = [
         [
-            describe(path),
-            str((None, *shape)),
-            "string" if dtype.hasobject else dtype.name,
-            fields[path].holds if path in fields else "",
+            describe(slot.path),
+            str((None, *slot.static_shape)),
+            "string" if slot.dtype.hasobject else slot.dtype.name,
+            fields[slot.path].holds if slot.path in fields else "",
         ]
-        for path, dtype, shape in Outputs(list(fields.values()), recipe.schema.one_hot, {}).slots
+        for slot in Outputs(list(fields.values()), recipe.schema.one_hot, {}).slots
     ]
     return Table(f"{name}: {', '.join(facts)}", _HEADER, rows)

@@ -150,6 +150,17 @@ class Recipe:
             for path, own in self.sources.items()
         }
 
+    @lazy
+    def padded_fields(self) -> Mapping[KeyPath, Codec]:
+        """`fields`, with what their padding takes from the options and from this data."""
+        fields, default = dict(self.fields), "rounded" if self.options.bucket else "longest"
+        for path, own in self.fields.items():
+            if own.ragged and (own.pad_length or default) == "rounded":
+                fields[path] = replace(
+                    own, pad_length="rounded", pad_limit=self.store.longest(path)
+                )
+        return fields
+
     @property
     def labels(self) -> list[Label]:
         return labels_of(self.fields.values())

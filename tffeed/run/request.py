@@ -214,7 +214,7 @@ class Request:
     @lazy
     def outputs(self) -> Outputs:
         return Outputs(
-            [self.recipe.fields[path] for path in self.paths],
+            [self.recipe.padded_fields[path] for path in self.paths],
             self.recipe.store.schema.one_hot,
             self.training.class_weights if self.training else {},
             self.weigh
@@ -262,7 +262,11 @@ class Request:
 
     @lazy
     def has_long_text(self) -> bool:
-        texts = [path for path in self.paths if self.recipe.fields[path].dtype == "object"]
+        texts = [
+            self.recipe.sources[path].path
+            for path in self.paths
+            if self.recipe.fields[path].dtype == "object"
+        ]
         return max(map(self.recipe.store.row_bytes, texts), default=0) > LONG_TEXT_BYTES
 
     @lazy

@@ -11,7 +11,6 @@ from tffeed.core.errors import listing
 from tffeed.core.keys import Array, KeyPath
 from tffeed.core.lazy import lazy
 from tffeed.core.options import Mode
-from tffeed.core.tallies import count_values
 from tffeed.encode.codecs import ClassWeights, Label
 from tffeed.encode.keyed import Keyed
 from tffeed.order.epochs import EpochCounter
@@ -136,5 +135,5 @@ def _counts(recipe: Recipe, label: Label) -> Counter[Any]:
         return known
     total: Counter[Any] = Counter()
     for rows in scan(recipe, [label.path], "Counting classes"):
-        total.update(count_values(rows.columns[label.path]))
+        total.update(label.tally(rows.columns[label.path]))
     return total

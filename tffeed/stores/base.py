@@ -103,6 +103,11 @@ class Store(ABC):
         """Whether a worker takes one stretch of an epoch, rather than some of every step."""
         return self.access == Access.BY_CHUNK
 
+    def longest(self, path: KeyPath) -> int | None:
+        """The longest row of a field whose rows vary, if that can be known before a pass."""
+        known = self.access == Access.ANY_ROW and not self.reading([path])
+        return int(self.lengths(path).max()) if known else None
+
     # From ONCE up to AGAIN.
 
     def open(self, pacing: "Pacing") -> "Place":

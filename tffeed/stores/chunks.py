@@ -12,6 +12,7 @@ import numpy as np
 from tffeed.core.column import Column, concat
 from tffeed.core.errors import DataError, report
 from tffeed.core.keys import Address, Array, KeyPath, describe
+from tffeed.core.lazy import lazy
 from tffeed.core.machine import empty
 from tffeed.core.progress import progress
 from tffeed.core.rows import Rows
@@ -50,6 +51,16 @@ class ChunkStore(RawStore):
 
     def tally(self, address: Address) -> Counter[Any]:
         return added_up(pair for own in self._scan(address, count_values) for pair in own.items())
+
+    def longest(self, path: KeyPath) -> int:
+        [address] = self.encoder.addresses([path])
+        if address not in self._longest:
+            self._longest[address] = max(self._scan(address, _longest_row))
+        return self._longest[address]
+
+    @lazy
+    def _longest(self) -> dict[Address, int]:
+        return {}
 
     def whole_column(self, address: Address) -> Column:
         joined = concat(chunks := self._scan(address, Column.compact))
@@ -110,6 +121,11 @@ class ChunkStore(RawStore):
 
             self.read(dict.fromkeys(chunks, partial(_summary, summarise)), [address], deliver)
         return [results[chunk] for chunk in chunks]
+
+
+def _longest_row(column: Column) -> int:
+    rows = column.dense().ragged()
+    return 1 if rows.offsets is None else int(rows.lengths.max(initial=0))
 
 
 def _summary(summarise: Callable[[Column], T], columns: dict[Address, Column], first_row: int) -> T:

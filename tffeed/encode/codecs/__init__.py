@@ -7,16 +7,17 @@ from tffeed.encode.codecs.base import Codec
 from tffeed.encode.codecs.classes import Classes
 from tffeed.encode.codecs.label import ClassWeights, Label
 from tffeed.encode.codecs.prepared import Prepared, PreparedTarget
+from tffeed.encode.codecs.tags import Tags
 from tffeed.encode.codecs.target import Target
 from tffeed.encode.codecs.unprepared import Unprepared, UnpreparedTarget
 from tffeed.encode.codecs.values import Values
 from tffeed.encode.codecs.weights import Weights
 from tffeed.encode.leaf import Leaf
 
-__all__ = ["ClassWeights", "Classes", "Codec", "Label", "Target", "Values", "Weights"]
+__all__ = ["ClassWeights", "Classes", "Codec", "Label", "Tags", "Target", "Values", "Weights"]
 
 CODECS: list[type[Codec]] = [Prepared, PreparedTarget, Unprepared, UnpreparedTarget]
-CODECS += [Values, Classes, Target, Weights]
+CODECS += [Values, Tags, Classes, Target, Weights]
 
 
 def learn(leaf: Leaf) -> Codec:

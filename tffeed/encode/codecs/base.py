@@ -10,13 +10,14 @@ to_json   store what was learnt
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import KW_ONLY, dataclass, fields, replace
 from typing import Any, ClassVar, Self
 
 from tffeed.core.column import TIMES, Column, Positions
 from tffeed.core.errors import listing
 from tffeed.core.keys import Address, Array, KeyPath
 from tffeed.core.lazy import lazy
+from tffeed.core.pad import Pad
 from tffeed.encode.dtypes import Dtype, as_dtype
 from tffeed.encode.faults import Faults
 from tffeed.encode.leaf import Leaf
@@ -46,6 +47,12 @@ class Codec(ABC):
     shape: Shape  # Of an encoded row. A first axis of None varies from row to row.
     columns: tuple[str, ...] | None = None  # The frame's columns that it is made of.
     pad: Any = None
+    _: KW_ONLY
+    # What a `Pad` asked for beyond its defaults.
+    pad_length: Any = None
+    pad_side: Any = None
+    truncate: bool | None = None
+    pad_limit: int | None = None  # Where rounding stops. A recipe sets it from its own data.
 
     @classmethod
     def suits(cls, leaf: Leaf) -> bool:
@@ -63,7 +70,18 @@ class Codec(ABC):
     def encode(self, admitted: Sequence[Column], rows: Positions, matrix: bool) -> Column: ...
 
     def finish(self, column: Column, batch_size: int) -> Column:
-        return padded(column, self.pad, batch_size)[0] if self.ragged else column
+        return (
+            padded(column, self.padding, batch_size, self.pad_limit)[0] if self.ragged else column
+        )
+
+    @lazy
+    def padding(self) -> Pad:
+        """How encoded rows are padded, if they vary."""
+        return Pad(self.pad, self.pad_length, bool(self.truncate), self.pad_side or "right")
+
+    def padded_by(self, pad: Pad) -> Self:
+        side = None if pad.side == "right" else pad.side
+        return replace(self, pad_length=pad.length, pad_side=side, truncate=pad.truncate or None)
 
     def finished_pad(self, one_hot: bool) -> Any:
         """What padding is in a finished batch."""

@@ -164,8 +164,7 @@ class Classes(Label):
                 f"{name} has {count} classes, but its predictions have the shape {scores.shape}. "
                 f"The last axis must hold one score per class{', or one in all' * (count == 2)}."
             )
-        if np.isnan(scores).any():
-            raise ValueError(f"The predictions for {name} hold NaN, so they name no class.")
+        self._refuse_nan(scores)
         ids = scores.argmax(axis=-1) if width == count else (scores[..., 0] > threshold).astype(int)
         return self.class_array[ids]
 
@@ -183,6 +182,16 @@ class Classes(Label):
         if (unknown := ids[wrong & (ids != (self.label_pad or 0))]).size:
             raise ValueError(f"{self.name} has {self.n_classes} classes, so no id {unknown[0]}.")
         return np.where(wrong, 0, ids)  # Padding, as for a one-hot row of zeros.
+
+    def _refuse_nan(self, scores: Array) -> None:
+        if np.isnan(scores).any():
+            name = describe(self.path)
+            raise ValueError(f"The predictions for {name} hold NaN, so they name no class.")
+
+    def class_counts(self, encoded: Array) -> tuple[Array, int, int]:
+        """How often each class occurs, how many labels count, and how many are ignored."""
+        counts = np.bincount(encoded.ravel().astype(np.intp) + 1, minlength=self.n_classes + 1)
+        return counts[1:], int(counts[1:].sum()), int(counts[0])
 
     def class_codes(self, encoded: Column, option: str) -> Array:
         return np.ravel(encoded.values)

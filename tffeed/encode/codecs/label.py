@@ -12,7 +12,7 @@ from tffeed.convert.cells import cell_kind, from_cells
 from tffeed.core.column import ALL, Column
 from tffeed.core.errors import DataError
 from tffeed.core.keys import Address, Array, KeyPath, describe
-from tffeed.core.tallies import added_up
+from tffeed.core.tallies import added_up, count_values
 from tffeed.encode.codecs.base import Codec
 from tffeed.encode.dtypes import FLOAT32
 from tffeed.encode.ids import positions_in
@@ -74,7 +74,9 @@ class Label(Codec):
         self, column: Column, batch_size: int, one_hot: bool, by_class: ClassWeights | None
     ) -> tuple[Column, list[Array]]:
         """The finished labels, and the factors that they add to their weights."""
-        column, real = padded(column, self.pad, batch_size) if self.ragged else (column, None)
+        real = None
+        if self.ragged:
+            column, real = padded(column, self.padding, batch_size, self.pad_limit)
         labels, ignored, factors = column.values, self.ignored(column.values), []
         if by_class:
             self.require_whole(labels, "class_weight")
@@ -147,7 +149,12 @@ class Label(Codec):
         self.require_whole(keys, "class_weight")
         return ClassWeights(keys, sizes.sum() / (len(sizes) * sizes))
 
-    def encoded_counts(self, tally: Mapping[Any, int]) -> Counter[Any]:
+    def tally(self, encoded: Column) -> Counter[Any]:
+        """How often each encoded label occurs."""
+        return count_values(encoded)
+
+    def encoded_counts(self, tally: Mapping[Any, int]) -> Counter[Any] | None:
+        """The same from a count of the raw values, if that tells."""
         keys = self.encode([conform(from_cells(list(tally)), self.kind, ())], ALL, False)
         return added_up(zip(keys.values.tolist(), tally.values(), strict=True))
 

@@ -79,7 +79,8 @@ class Unprepared(Values):
             kind, dtype = "text", "object"
         stored = ("auto",) if rule is None else (type(rule).__name__, *astuple(rule))
         width = len(leaf.sample)
-        return cls(leaf.path, kind, dtype, shape, form.columns, fills=(None,) * width, rule=stored)
+        codec = cls(leaf.path, kind, dtype, shape, form.columns, fills=(None,) * width, rule=stored)
+        return replace(codec, zone=column.zone)
 
     @property
     def column_rule(self) -> ColumnRule | None:
@@ -153,7 +154,7 @@ class Unprepared(Values):
         if self.is_number:  # Beyond this, float64 may have merged ids.
             return None if (abs(encoded.values) >= 2**53).any() else encoded
         values = encoded.values.view("M8[ns]") if self.kind in TIMES else encoded.values
-        return Column(values, encoded.values == NO_TIME, offsets=encoded.offsets)
+        return Column(values, encoded.values == NO_TIME, offsets=encoded.offsets, zone=self.zone)
 
 
 @dataclass(frozen=True)

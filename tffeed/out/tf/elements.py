@@ -5,6 +5,7 @@ from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from tffeed.core.keys import ROLES, flatten_roles, rebuild
@@ -57,7 +58,8 @@ def _pull(
     layout = arrange({str(role): rebuild(places, str(role)) for role, *_ in places})
     ordered = [slots[place] for place in tf.nest.flatten(layout)]
     specs = [
-        tf.TensorSpec([request.static_batch_size, *s.shape], wire.tensor_dtype(s)) for s in ordered
+        tf.TensorSpec([request.static_batch_size, *s.static_shape], wire.tensor_dtype(s))
+        for s in ordered
     ]
     sender = Sender(request, ordered)
     spec = tf.nest.pack_sequence_as(layout, specs)
@@ -73,10 +75,17 @@ def _try_on_first_batch(request: Request) -> None:
     leaves = flatten_roles(*next(batches_of(block))[:3])
     leaves |= {s.path: note(request, s.path, block)[: block.cut.size] for s in notes(request)}
     # A second try with longer rows shows which axes follow the padding.
-    longer = {path: leaves[path].repeat(2, axis=1) for path in request.outputs.pad_values()}
+    factors = {
+        at: 1 if pad.static_length else 2 for at, pad in request.outputs.pad_values().items()
+    }
+    longer = {path: leaves[path].repeat(factor, axis=1) for path, factor in factors.items()}
     tries = [leaves]
     if longer:
-        tries.append(leaves | longer | {("lengths",): 2 * leaves["lengths",]})
+        tries.append(
+            leaves
+            | longer
+            | {("lengths",): leaves["lengths",] * np.array([*factors.values()], np.int32)}
+        )
     with tf.init_scope():
         for arrays in tries:
             tensors = {path: tf.constant(array) for path, array in arrays.items()}

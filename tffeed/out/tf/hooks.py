@@ -1,6 +1,7 @@
 """Call the user's hooks on a batch of tensors, each with the parameters that it declares."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from itertools import accumulate, product
 from typing import Any
 
@@ -20,7 +21,7 @@ from tffeed.out.tf.alignment import check_turned_alike, still_weighed
 from tffeed.out.tf.draws import drawing_from, has_random_layers
 from tffeed.out.tf.layers import Layers, moving_layers
 from tffeed.out.tf.lift import asserting, invoke
-from tffeed.out.tf.rows import Padded, knowing, note_padding, padding_of
+from tffeed.out.tf.rows import Padded, knowing, note_padding, padding_of, real_steps
 from tffeed.out.tf.wire import Tensor
 from tffeed.run.request import Request
 
@@ -44,8 +45,8 @@ def apply_hooks(request: Request, raw: Mapping[str, Any]) -> tuple[Any, Any, Any
     batch, hooks = _Batch(request, raw), request.hooks
     leaves = flatten_roles(batch.x, batch.y, batch.weight)
     padded = [
-        Padded(leaves[path], raw["lengths"][:, place], value)
-        for place, (path, value) in enumerate(request.outputs.pad_values().items())
+        Padded(leaves[path], raw["lengths"][:, place], pad)
+        for place, (path, pad) in enumerate(request.outputs.pad_values().items())
     ]
     with knowing(padded), drawing_from(batch.seed):
         batch.map_x("input_map", hooks.get("input_map"))
@@ -160,16 +161,16 @@ class _Batch:
 
 def _refitted(weight: Tensor, before: Tensor, after: Any, by_row: bool) -> Tensor | None:
     """Weights that only mask padding, for rows that `per_row` has padded anew or summed up."""
-    if after is before or not (padding_of(weight) and isinstance(after, tf.Tensor)):
+    if after is before or not ((old := padding_of(weight)) and isinstance(after, tf.Tensor)):
         return None
-    of_row = tf.reduce_sum(weight[:, :1], 1, keepdims=True)
+    of_row = tf.reduce_sum(weight[:, :1] if old.pad.side == "right" else weight[:, -1:], 1, True)
     if by_row and after.shape[1:].num_elements() == 1:
         return tf.reshape(of_row, [-1])
     if not (padded := padding_of(after)):
         return None
-    real = tf.sequence_mask(padded.lengths, tf.shape(after)[1], weight.dtype)
+    real = tf.cast(real_steps(padded.lengths, tf.shape(after)[1], padded.pad), weight.dtype)
     fitted = of_row * real[(..., *[None] * (weight.shape.rank - 2))]
-    note_padding(Padded(fitted, padded.lengths, 0))
+    note_padding(Padded(fitted, padded.lengths, replace(padded.pad, value=0)))
     return fitted
 
 

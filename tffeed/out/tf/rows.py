@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from tffeed.core.machine import cores
+from tffeed.core.pad import ROUNDED_LENGTHS, Pad
 from tffeed.out.tf import draws
 from tffeed.out.tf.flow import follow, made_by_rows
 from tffeed.out.tf.lift import asserting, invoke, unconverted
@@ -17,7 +18,7 @@ from tffeed.out.tf.wire import Tensor
 class Padded(NamedTuple):
     batch: Tensor
     lengths: Tensor
-    value: Any
+    pad: Pad
 
 
 _padded: ContextVar[list[Padded]] = ContextVar("padded")
@@ -65,23 +66,41 @@ def map_rows(
     lengths = {place: padded.lengths for place, padded in enumerate(paddings) if padded}
 
     def unpadded(leaves: list[Tensor], ends: dict[int, Tensor]) -> Any:
-        cut = [leaf[: ends[at]] if at in ends else leaf for at, leaf in enumerate(leaves)]
+        cut = list(leaves)
+        for at, padded in enumerate(paddings):
+            cut[at] = _steps(cut[at], ends[at], padded.pad) if padded else cut[at]
         return tf.nest.pack_sequence_as(rows, cut)
 
     eager, traced = tf.executing_eagerly(), None
     if eager:
         first = call(unpadded(*tf.nest.map_structure(lambda leaf: leaf[0], (inputs, lengths))))
     else:
-        specs = tf.nest.map_structure(lambda leaf: tf.TensorSpec(leaf.shape[1:], leaf.dtype), rows)
+        shapes = [
+            [None, *leaf.shape[2:]] if at in lengths else leaf.shape[1:]
+            for at, leaf in enumerate(inputs)
+        ]
+        dtypes = [leaf.dtype for leaf in inputs]
+        specs = tf.nest.pack_sequence_as(rows, list(map(tf.TensorSpec, shapes, dtypes)))
         traced = tf.function(call, autograph=False).get_concrete_function(specs)
         first = traced.structured_outputs
     examples = tf.nest.flatten(first)
     varies = [eager or not leaf.shape.is_fully_defined() for leaf in examples]
     varies = [v and bool(leaf.shape.rank) for v, leaf in zip(varies, examples, strict=True)]
 
+    likes = {at: _padding_for(at, paddings, traced) for at, v in enumerate(varies) if v}
+    # A result whose first axis is fixed has no steps to lay out.
+    steps = {
+        at: own for at, own in likes.items() if own and (eager or examples[at].shape[0] is None)
+    }
+
     @unconverted
     def one_row(row: Any) -> list[Any]:
-        leaves = zip(tf.nest.flatten((traced or call)(unpadded(*row))), varies, strict=True)
+        made = tf.nest.flatten((traced or call)(unpadded(*row)))
+        for at, like in steps.items():
+            made[at] = (
+                _steps(made[at], like.pad.length, like.pad) if like.pad.truncate else made[at]
+            )
+        leaves = zip(made, varies, strict=True)
         return [(tf.reshape(leaf, [-1]), tf.shape(leaf)) if v else leaf for leaf, v in leaves]
 
     signature = [
@@ -96,17 +115,48 @@ def map_rows(
     for place, example in enumerate(examples):
         if varies[place]:
             flat, shapes = results[place]
-            like = _padding_for(place, paddings, traced)
-            results[place] = _stacked(flat.flat_values, shapes, example.shape.rank, like)
+            pad = None if (like := likes[place]) is None else like.pad
+            if pad and place in steps:
+                repadded[place] = shapes[:, 0], pad
+            elif pad:
+                pad = Pad(pad.value)
+            width = _width(shapes[:, 0], like if place in steps else None)
+            results[place] = _stacked(flat.flat_values, shapes, example.shape.rank, pad, width)
             if not eager:
-                results[place].set_shape([inputs[0].shape[0], *example.shape])
-            if like and (eager or example.shape[0] is None):
-                repadded[place] = shapes[:, 0], like.value
+                first_axis = (pad and pad.static_length) or example.shape[0]
+                results[place].set_shape([inputs[0].shape[0], first_axis, *example.shape[1:]])
     if traced:
         results = made_by_rows(results, inputs, traced)
-    for place, (ends, value) in repadded.items():
-        note_padding(Padded(results[place], ends, value))
+    for place, (ends, pad) in repadded.items():
+        note_padding(Padded(results[place], ends, pad))
     return tf.nest.pack_sequence_as(first, results)
+
+
+def real_steps(lengths: Tensor, width: Tensor, pad: Pad) -> Tensor:
+    real = tf.sequence_mask(lengths, width)
+    return real if pad.side == "right" else real[:, ::-1]
+
+
+def _steps(row: Tensor, count: Tensor, pad: Pad) -> Tensor:
+    """At most so many steps, from the side that is not padded."""
+    return row[:count] if pad.side == "right" else row[tf.maximum(tf.shape(row)[0] - count, 0) :]
+
+
+def _width(lengths: Tensor, like: Padded | None) -> Tensor:
+    """What rows of these lengths are padded to."""
+    longest = tf.reduce_max(lengths)
+    if like is None or like.pad.length in (None, "longest"):
+        return longest
+    if like.pad.static_length:
+        problem = (
+            "per_row's function returned a row that is longer than the length of its Pad. Raise "
+            "that, or pass truncate=True."
+        )
+        with asserting(longest <= like.pad.length, problem):
+            return tf.maximum(longest, like.pad.length)
+    before, lengths = tf.shape(like.batch)[1], tf.constant(ROUNDED_LENGTHS, tf.int32)
+    rounded = tf.reduce_min(tf.where(lengths >= longest, lengths, lengths[-1]))
+    return tf.where(longest <= before, tf.minimum(rounded, before), rounded)
 
 
 def _padding_for(place: int, paddings: list[Padded | None], traced: Any) -> Padded | None:
@@ -124,9 +174,9 @@ def _inherited_padding(batch: Tensor) -> Padded | None:
     """Padding stays where it was through functions of whole batches that move no step."""
     if (own := padding_of(batch)) or tf.executing_eagerly():
         return own
-    if batch.shape[1:2].as_list() != [None]:
-        return None
     for padded in reversed(_padded.get([])):
+        if batch.shape[1:2].as_list() not in ([None], [padded.pad.static_length]):
+            continue
         if padded.batch.graph is batch.graph and (flow := follow(padded.batch, [batch])[0]):
             problem = (
                 "per_row cannot tell these rows from their padding, since an earlier function "
@@ -136,11 +186,11 @@ def _inherited_padding(batch: Tensor) -> Padded | None:
                 raise ValueError(problem)
             same = tf.shape(batch)[1] == tf.shape(padded.batch)[1]
             with asserting(same, problem):
-                return Padded(batch, tf.identity(padded.lengths), padded.value)
+                return Padded(batch, tf.identity(padded.lengths), padded.pad)
     return None
 
 
-def _stacked(values: Tensor, shapes: Tensor, rank: int, like: Padded | None) -> Tensor:
+def _stacked(values: Tensor, shapes: Tensor, rank: int, like: Pad | None, width: Tensor) -> Tensor:
     """Flattened rows of the given shapes as one batch."""
     largest = tf.reduce_max(shapes, 0)
     if like is None:
@@ -151,8 +201,8 @@ def _stacked(values: Tensor, shapes: Tensor, rank: int, like: Padded | None) -> 
         same = tf.reduce_all(shapes == largest)
         with asserting(same, problem):
             return tf.reshape(values, [tf.shape(shapes)[0], *tf.unstack(largest, rank)])
-    real = tf.constant(True)
-    for axis in range(rank):
+    real = real_steps(shapes[:, 0], width, like)
+    for axis in range(1, rank):
         within = tf.sequence_mask(shapes[:, axis], largest[axis])
         real = real[..., None] & within[(slice(None), *[None] * axis)]
     text = values.dtype == tf.string

@@ -41,7 +41,7 @@ class Sender(Opener):
     def _send(self, block: Block) -> tuple[Cut, Array, list[Array]]:
         columns = [
             block.columns[path] if path[0] in ROLES else Column(note(self._request, path, block))
-            for path, _, _ in self._slots
+            for path, *_ in self._slots
         ]
         return (
             block.cut,
