@@ -47,7 +47,8 @@ def fed(feeder, data=None):
 
 def assert_close(got, expected):
     for pair in zip(leaves(got), leaves(expected), strict=True):
-        np.testing.assert_allclose(*pair, atol=1e-6, strict=True)
+        assert len({(array.dtype, array.shape) for array in pair}) == 1
+        np.testing.assert_allclose(*pair, atol=1e-6)
 
 
 SCALERS = {
@@ -190,6 +191,7 @@ def test_what_cannot_be_learnt(values, prepare, message):
         (lambda: learnt(TABLE, {"agee": Number()}), "Did you mean 'age'"),
         (lambda: learnt(TABLE, {"label": Category()}, target="label"), "only.*Number"),
         (lambda: learnt(TABLE, {"label": Number()}, target="label", n_classes=2), "classes"),
+        (lambda: learnt(TABLE, {"seen": Number()}), r"Date\(\)"),
         (lambda: learnt(TABLE, dtype="float16"), "dtype"),
         (lambda: DataFeeder(TABLE[["rooms"]]).learn(), "prepare"),
         (lambda: DataFeeder(TABLE[["rooms"]]).vocabulary_size, "prepare"),
@@ -296,6 +298,16 @@ def test_every_source_of_frames(source, tmp_path):
         assert_close(feeder.to_numpy()[:2], expected.to_numpy()[:2])
         assert_close(fed(feeder, table(seed=2)), fed(expected, table(seed=2)))
         assert feeder.vocabularies == expected.vocabularies
+
+
+def test_text_that_a_stream_begins_without():
+    def chunks():
+        return (pd.DataFrame({"a": values}) for values in ([None, None], ["x", "y"]))
+
+    with pytest.raises(DataError, match=r"row 2.*Category\(\)"):
+        make_feeder(chunks, prepare="auto").learn()
+    for options in ({"prepare": Category()}, {"prepare": "auto", "dtype": {"a": str}}):
+        assert make_feeder(chunks, **options).learn().vocabularies == {"a": ["x", "y"]}
 
 
 def test_dask_learns_on_its_workers():

@@ -15,6 +15,9 @@ from tffeed.encode.codecs.unprepared import Unprepared
 from tffeed.encode.prepare.steps import Step
 from tffeed.encode.prepare.study import Study, learnt, subjects, unlearnt
 from tffeed.encode.schema import Schema
+from tffeed.core.rows import Rows
+from tffeed.encode.faults import slices
+from tffeed.order.segments import as_array, as_positions
 from tffeed.order.views import View
 from tffeed.run.recipe import Recipe
 from tffeed.run.scan import scan
@@ -81,20 +84,19 @@ def _learnt_schema(recipe: Recipe) -> Schema:
 
 def _exactly(recipe: Recipe, field: Unprepared) -> dict[KeyPath, Step]:
     """A column at a time, since an exact median holds all its values."""
-    return _scanned(recipe, [field], Study([field], exact=True))
+    study, store, rows = Study([field], exact=True), recipe.store, recipe.view.starts
+    for some in slices(len(rows), store.row_bytes(field.path)):
+        study.add(Rows(store.take([field.path], as_positions(rows[some])), as_array(rows[some])))
+    return study.steps()
 
 
 def _in_one_reading(recipe: Recipe, fields: list[Unprepared]) -> dict[KeyPath, Step]:
     total, store, paths = Study(fields), recipe.store, [field.path for field in fields]
     if not store.can_summarise:
-        return _scanned(recipe, fields, total)
+        for block in scan(recipe, paths, "Learning"):
+            total.add(block)
+        return total.steps()
     rows = None if recipe.view.whole else np.sort(recipe.view.first_rows())
     for study in store.summarise(paths, rows, partial(Study.of, fields), "Learning"):
         total.merge(study)
     return total.steps()
-
-
-def _scanned(recipe: Recipe, fields: list[Unprepared], study: Study) -> dict[KeyPath, Step]:
-    for rows in scan(recipe, [field.path for field in fields], "Learning"):
-        study.add(rows)
-    return study.steps()

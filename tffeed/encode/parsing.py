@@ -97,7 +97,8 @@ _READERS: dict[str, tuple[Callable[[Any], Array], str, str]] = {
     "number": (
         _numbers,
         "text that is no number",
-        'If it stands for a gap, make it one: pd.to_numeric(column, errors="coerce").',
+        'If it stands for a gap, make it one: pd.to_numeric(column, errors="coerce"). If the '
+        "column is text, name it in prepare with Category().",
     ),
     "time": (
         times,

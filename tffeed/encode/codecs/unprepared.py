@@ -18,6 +18,7 @@ from tffeed.encode import casts
 from tffeed.encode.codecs.classes import Classes
 from tffeed.encode.codecs.target import Target
 from tffeed.encode.codecs.values import Values
+from tffeed.encode.dtypes import TEXT
 from tffeed.encode.faults import refuse
 from tffeed.encode.keyed import Keyed
 from tffeed.encode.leaf import Leaf
@@ -57,14 +58,16 @@ class Unprepared(Values):
 
     @classmethod
     def _for_rule(cls, leaf: Leaf) -> Self:
-        if any(asked is not None for asked in leaf.asked):
+        if any(asked is not None and asked is not TEXT for asked in leaf.asked):
             raise ValueError(
                 f"dtype cannot be set for {describe(leaf.path)}, since prepare gives float32 "
                 "numbers and int32 ids. Name its rule instead, or cast it in input_map."
             )
         form, column = leaf.form(), leaf.typical[0]
         rule = leaf.option("prepare")
-        rule = rule if isinstance(rule, ColumnRule) else _suited(column)
+        rule = rule if isinstance(rule, ColumnRule) else _suited(form.kind, column)
+        if form.kind == "time" and not isinstance(rule, Date):
+            raise ValueError(f"{describe(leaf.path)} holds dates, whose rule is Date(), not {rule}.")
         shape = form.shape if row_shape(column) else ()
         if isinstance(rule, Number):
             kind = "duration" if form.kind == "duration" else "number"
@@ -193,12 +196,12 @@ class UnpreparedTarget(Target, Unprepared):
         return encoded if ignored is None else np.where(ignored, np.nan, encoded)
 
 
-def _suited(column: Column) -> ColumnRule | None:
-    if column.kind == "time":
+def _suited(kind: str, column: Column) -> ColumnRule | None:
+    if kind == "time":
         return Date()
-    if column.categories is not None and column.kind != "duration":
+    if column.categories is not None and kind != "duration":
         return Category()
-    return None if column.kind == "text" else Number()
+    return None if kind == "text" else Number()
 
 
 def _shows_no_type(column: Column) -> bool:
