@@ -115,6 +115,17 @@ def test_fills_and_input_map_are_served_and_other_gaps_refused(tmp_path):
             serve(**{"Body Mass (g)": np.ones(1), "b": np.array([value])})
 
 
+def test_awkward_names(tmp_path):
+    feeder = DataFeeder(pd.DataFrame([[1.0] * 5], columns=["Age", "class", 0, "é", "a/b"]))
+    serve = served(feeder, lambda x, training: x, tmp_path)
+    names = ["Age", "class_", "arg_0", "u00e9", "a_b"]
+    assert (
+        serve(**dict(zip(names, np.eye(5), strict=True)))["scores"].tolist() == np.eye(5).tolist()
+    )
+    with pytest.raises(ValueError, match="Rename"):
+        DataFeeder({"a b": [1], "A_b": [2]}).export(lambda x, training: x, tmp_path)
+
+
 def test_an_array_and_a_dict_of_labels(tmp_path):
     x, y = TABLE[["age", "rooms"]].to_numpy(), {"kind": TABLE["label"], "size": TABLE["rooms"] * 9}
     rules = {"size": Number("log")}

@@ -127,6 +127,11 @@ def test_categories():
         feeder.with_data(other.assign(zip=0.5))
 
 
+def test_text_that_looks_like_numbers_can_be_named_a_category():
+    feeder = learnt(pd.DataFrame({"code": ["1", "2", "?", "2"]}), Category())
+    assert feeder.vocabularies == {"code": ["2", "1", "?"]}
+
+
 def test_dates():
     written = [
         "2024-01-01T06:00:00Z",
@@ -199,6 +204,7 @@ def test_what_cannot_be_learnt(values, prepare, message):
         (lambda: DataFeeder(TABLE[["age"]], fill={"age": "median"}), "prepare"),
         (lambda: DataFeeder(TABLE[["age"]], fill="median"), "prepare"),
         (lambda: StreamingDataFeeder(iter([TABLE]), prepare="auto").learn(), "cache"),
+        (lambda: tffeed.mix([learnt(TABLE)] * 2).learn(), "before mixing"),
         (lambda: learnt(TABLE).cache().learn(), "before learning"),
     ],
 )
@@ -362,6 +368,8 @@ def test_columns_known_ahead_are_prepared_like_the_past():
     own = [names.index("age"), names.index("age_missing")]
     assert_same(x["future"]["numbers"][:-1, 0], x["past"]["numbers"][1:, -1, own])
     assert_same(x["future"]["categories"][:-1, 0], x["past"]["categories"][1:, -1, :1])
+    coming = fed(windows.latest(TABLE[3:4]))["future"]
+    assert_same(coming, {key: column[:1] for key, column in x["future"].items()})
 
 
 def test_the_parts_of_a_stream_learn_from_the_first():

@@ -94,7 +94,10 @@ class _Coming:
     def encoded(self, recipe: Recipe) -> dict[KeyPath, Column]:
         sources = {at: own for at, own in recipe.sources.items() if own.steps == "future"}
         bindings = {
-            path: Binding(tuple(map(self._find, own.field.names)), bool(own.field.columns))
+            path: Binding(
+                tuple(map(self._find, own.field.names)),
+                bool(own.field.columns and not own.field.sources),
+            )
             for path, own in sources.items()
         }
         schema = replace(recipe.store.schema, fields=tuple(own.field for own in sources.values()))

@@ -10,13 +10,13 @@ import numpy as np
 from tffeed.core.arguments import flag
 from tffeed.core.keys import KeyPath
 from tffeed.core.machine import cores
+from tffeed.core.rows import Rows
 from tffeed.encode.codecs.prepared import Prepared
 from tffeed.encode.codecs.unprepared import Unprepared
+from tffeed.encode.faults import slices
 from tffeed.encode.prepare.steps import Step
 from tffeed.encode.prepare.study import Study, learnt, subjects, unlearnt
 from tffeed.encode.schema import Schema
-from tffeed.core.rows import Rows
-from tffeed.encode.faults import slices
 from tffeed.order.segments import as_array, as_positions
 from tffeed.order.views import View
 from tffeed.run.recipe import Recipe

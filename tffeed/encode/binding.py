@@ -12,6 +12,7 @@ from tffeed.core.options import Options
 class Binding(NamedTuple):
     addresses: tuple[Address, ...]
     matrix: bool = False
+    merges: bool = False  # Whether it is a frame's column, to join the others once prepared.
 
     def keys(self, path: KeyPath) -> list[KeyPath]:
         """For each of a field's columns, the names that options may use for it."""
@@ -104,7 +105,10 @@ def bind(layout: Layout, options: Options) -> Bindings:
     apart = options.by_column or options.prepare is not None  # Columns are prepared one by one.
     for address in fed:
         groups.setdefault(address if apart else inputs[address], []).append(address)
-    features = {path: Binding(tuple(own), own != [path]) for path, own in groups.items()}
+    features = {
+        path: Binding(tuple(own), own != [path], not options.by_column and path not in layout)
+        for path, own in groups.items()
+    }
     return checked(features | labels | weights)
 
 

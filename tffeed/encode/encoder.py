@@ -42,7 +42,7 @@ class Encoder:
         """Each field's columns, checked and in shape. Any of their rows can then be cast."""
         faults, admitted = Faults(origin), {}
         for path in paths:
-            field, (addresses, matrix) = self.fields[path], self.bindings[path]
+            field, (addresses, matrix, _) = self.fields[path], self.bindings[path]
             if matrix and not field.takes_columns(len(addresses)):
                 raise DataError(
                     f"{describe(path)} has {len(addresses)} columns, but the encoding expects "

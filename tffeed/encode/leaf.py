@@ -90,7 +90,7 @@ class Leaf:
 
     def form(self, as_float: bool = False) -> Form:
         """The leaf as it was given, before the options of its role."""
-        addresses, matrix = self.binding
+        addresses, matrix, _ = self.binding
         if matrix:
             names = tuple(str(at[-1]) for at in addresses)
             dtype = matrix_dtype(self.path, self.asked)

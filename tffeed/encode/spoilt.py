@@ -6,6 +6,7 @@ from tffeed.core.column import Column
 from tffeed.core.errors import DataError
 from tffeed.core.keys import Address, describe
 from tffeed.encode.binding import Bindings
+from tffeed.encode.codecs.unprepared import is_prepared
 from tffeed.encode.dtypes import TEXT, parse_dtype
 from tffeed.encode.faults import Faults
 from tffeed.encode.keyed import Keyed
@@ -27,6 +28,7 @@ def check_numbers(
             classes = path[0] == "y" and options["classes"].get(keys) is not None
             if (
                 classes
+                or (column.kind == "text" and path[0] == "x" and is_prepared(options, keys))
                 or (n_classes or 0) > 1
                 or (dtype is not None and parse_dtype(dtype) is TEXT)
             ):

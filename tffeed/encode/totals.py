@@ -32,7 +32,7 @@ class Moments:
         rows = max(64, _TILE_VALUES // max(1, len(self.count)))
         for start in range(0, len(values), rows):
             # One long row for each position: NumPy reduces a short last axis slowly.
-            self._add_tile(np.array(values[start : start + rows].T, np.float64, order="C"))
+            self._add_tile(np.ascontiguousarray(values[start : start + rows].T, np.float64))
 
     def merge(self, other: "Moments") -> None:
         self.missing += other.missing
@@ -52,10 +52,11 @@ class Moments:
         if np.isnan(total).any():
             gaps = np.flatnonzero(np.isnan(values))
             count -= np.bincount(gaps // values.shape[1], minlength=len(values))
+            values = values.copy()
             values.ravel()[gaps] = 0
             total = values.sum(axis=1)
         mean = total / np.maximum(count, 1)
-        values -= mean[:, None]
+        values = values - mean[:, None]
         if gaps is not None:
             values.ravel()[gaps] = 0
         self.missing += values.shape[1] - count

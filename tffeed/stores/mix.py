@@ -83,6 +83,11 @@ class MixStore(Store):
             raise ValueError("A mix of streams or chunks needs a batch_size, not None.")
         return other
 
+    def with_schema(self, schema: Schema, options: Options) -> Store:
+        raise ValueError(
+            "A mix cannot learn. Split and learn before mixing, or pass relearn=False to split it."
+        )
+
     @property
     def shards_are_stretches(self) -> bool:
         return self.access < Access.ANY_ROW

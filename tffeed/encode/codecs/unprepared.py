@@ -5,7 +5,7 @@ text has "". A cache that is made before learning holds these.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import astuple, dataclass, replace
 from typing import Any, NoReturn, Self
 
@@ -45,15 +45,13 @@ class Unprepared(Values):
 
     @classmethod
     def suits(cls, leaf: Leaf) -> bool:
-        rule = leaf.option("prepare")
-        return rule != AS_IT_IS and (rule is not None or leaf.options["prepare"].by_key)
+        return is_prepared(leaf.options, leaf.keys[0])
 
     @classmethod
     def learn(cls, leaf: Leaf) -> Self:
         codec = cls._for_rule(leaf)
         one_each = codec.shape == () or (codec.is_number and len(codec.fixed_shape) == 1)
-        in_frame = leaf.path not in leaf.source.layout and not leaf.option("by_column")
-        codec = replace(codec, merged=in_frame and one_each and not codec.ragged)
+        codec = replace(codec, merged=leaf.binding.merges and one_each and not codec.ragged)
         return codec.filled(leaf.options["fill"])._padding(leaf)
 
     @classmethod
@@ -67,7 +65,7 @@ class Unprepared(Values):
         rule = leaf.option("prepare")
         rule = rule if isinstance(rule, ColumnRule) else _suited(form.kind, column)
         if form.kind == "time" and not isinstance(rule, Date):
-            raise ValueError(f"{describe(leaf.path)} holds dates, whose rule is Date(), not {rule}.")
+            raise ValueError(f"{describe(leaf.path)} holds dates. Give it Date(), not {rule}.")
         shape = form.shape if row_shape(column) else ()
         if isinstance(rule, Number):
             kind = "duration" if form.kind == "duration" else "number"
@@ -194,6 +192,12 @@ class UnpreparedTarget(Target, Unprepared):
         """With NaN for the labels that are ignored."""
         ignored = self.ignored(encoded)
         return encoded if ignored is None else np.where(ignored, np.nan, encoded)
+
+
+def is_prepared(options: Mapping[str, Keyed], keys: KeyPath) -> bool:
+    """Whether a column of x has a rule, named or "auto"."""
+    rule = options["prepare"].get(keys)
+    return rule != AS_IT_IS and (rule is not None or options["prepare"].by_key)
 
 
 def _suited(kind: str, column: Column) -> ColumnRule | None:

@@ -126,9 +126,11 @@ def decoded(label: Label, scores: Tensor) -> Tensor:
     if not isinstance(label, Classes):
         return scores
     label.decode(np.zeros([size or 1 for size in scores.shape]), 0.5)  # It checks the shape.
-    scores = scores[..., None] if scores.shape.rank == len(label.shape) + 1 else scores
     ops = GraphOps(f"The prediction for {label.name}")
     scores = ops.refuse(scores, tf.math.is_nan(scores), "NaN", "It names no class.")
+    if getattr(label, "multi_label", False):  # A signature cannot give lists of varying length.
+        return scores > 0.5
+    scores = scores[..., None] if scores.shape.rank == len(label.shape) + 1 else scores
     one_score = scores.shape[-1] == 1
     ids = tf.cast(scores[..., 0] > 0.5, tf.int64) if one_score else tf.argmax(scores, -1)
     return tf.gather(label.class_array, ids)
