@@ -1,6 +1,6 @@
 """Short fits that are stopped and resumed, for the tests and for `make soak`.
 
-As a program it is such a fit, which kills itself: resuming.py FOLDER CASE STEP [writing]
+As a program it is such a fit, which is killed while it writes its eighth backup into a folder.
 """
 
 import os
@@ -24,6 +24,7 @@ CASES = {
     "validation": {"validation": True},
     "layers": {"layers": True},
     "all": {"validation": True, "layers": True, "at_once": 2},
+    "all, endless": {"validation": True, "layers": True, "at_once": 3, "epochs": None, "steps": 7},
 }
 
 
@@ -94,21 +95,21 @@ def kill():
     os.kill(os.getpid(), signal.SIGKILL)
 
 
-def fit_and_die(folder, case, step, writing=False):
-    """Dies after that execution, or else with the next backup half written."""
+def fit_and_die(folder, case, place, writing=False):
+    """Dies after the execution that ends on an (epoch, batch), or else within the next backup."""
 
     def half_written(descriptor):
         os.ftruncate(descriptor, os.fstat(descriptor).st_size // 2)
         kill()
 
     def after(count):
-        if count == step and not writing:
+        if steps.seen[-1] == place and not writing:
             kill()
-        elif count == step:
+        elif steps.seen[-1] == place:
             os.fsync = half_written
 
-    fit(folder, case, Steps(after))
+    fit(folder, case, steps := Steps(after))
 
 
 if __name__ == "__main__":
-    fit_and_die(Path(sys.argv[1]), sys.argv[2], int(sys.argv[3]), len(sys.argv) > 4)
+    fit_and_die(Path(sys.argv[1]), "plain", (1, 1), writing=True)

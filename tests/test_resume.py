@@ -12,7 +12,9 @@ import resuming
 from resuming import Steps, fit, images, network
 from support import Maker, assert_same, numbered
 
-from tffeed import DataFeeder, StreamingDataFeeder
+from tffeed import DataFeeder, StreamingDataFeeder, mix
+from tffeed.images import Augment
+from tffeed.prepare import Number
 
 QUIET = {"verbose": 0, "shuffle": False}
 
@@ -59,7 +61,7 @@ def test_a_fit_goes_on_at_the_next_batch(case, tmp_path):
 
 
 def test_a_process_that_is_killed_while_it_writes_a_backup(tmp_path):
-    command = [sys.executable, resuming.__file__, tmp_path, "plain", "7", "writing"]
+    command = [sys.executable, resuming.__file__, tmp_path]
     assert subprocess.run(command, capture_output=True).returncode == -signal.SIGKILL
     assert (tmp_path / "backup.partial").exists()
     (tmp_path / "notes.txt").touch()
@@ -146,6 +148,37 @@ def test_a_backup_of_something_else_is_refused(model, tmp_path):
     (tmp_path / "backup.npz").write_bytes((tmp_path / "backup.npz").read_bytes()[:-99])
     with pytest.raises(ValueError, match="damaged"):
         train(others[0][1], tmp_path, model=model)
+
+
+def noisy(row, rng):
+    return row + rng.normal(size=row.shape)
+
+
+def mixed(weights=(1, 2), read=noisy, rotate=9, scale="standard", order=np.roll):
+    x, y = np.arange(192.0).reshape(12, 4, 4, 1) / 99, np.arange(12) % 3
+    if weights:
+        parts = [DataFeeder(x, y, 3, read=read), DataFeeder(-x, y, 3)]
+        return mix(parts, weights, batch_size=4, augment=Augment(rotate=rotate))
+    sampler = lambda epoch: order(np.arange(12), epoch)  # noqa: E731
+    return DataFeeder(x, y, 3, 2, prepare={"x": Number(scale)}, sampler=sampler).learn()
+
+
+@pytest.mark.parametrize(
+    ("own", "others"),
+    [
+        ({}, {"weights": (2, 1), "read": lambda row: row, "rotate": 10}),
+        ({"weights": None}, {"scale": "minmax", "order": lambda rows, epoch: rows}),
+    ],
+)
+def test_mixes_reading_augmentation_samplers_and_prepare(own, others, tmp_path):
+    model = network()
+    with pytest.raises(InterruptedError):
+        train(mixed(**own), tmp_path, stop_after(8), model=model)
+    for name, value in others.items():
+        with pytest.raises(ValueError, match="belongs to a run with other"):
+            train(mixed(**own | {name: value}), tmp_path, model=model)
+    resumed = train(mixed(**own), tmp_path, model=model)
+    assert_same(resumed, train(mixed(**own), tmp_path, model=network()))
 
 
 def test_what_could_not_be_resumed_is_refused_at_the_start(model, tmp_path):

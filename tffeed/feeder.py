@@ -17,6 +17,7 @@ from tffeed.encode.codecs import Classes, Label, labels_of
 from tffeed.encode.outputs import Slot
 from tffeed.look import learnt
 from tffeed.look.index import index, label_index
+from tffeed.look.profile import Profile, profile
 from tffeed.look.samples import plot_samples
 from tffeed.look.specs import final_slots
 from tffeed.look.stats import Stats, compute_stats
@@ -27,6 +28,7 @@ from tffeed.out.batch import Batch
 from tffeed.out.decode import decode
 from tffeed.run.recipe import Recipe
 from tffeed.run.training import Requests
+from tffeed.stores.pickling import Portable
 from tffeed.stores.registry import Family, family_of
 
 if TYPE_CHECKING:
@@ -65,6 +67,13 @@ class Feeder:
         feeder = cls.__new__(cls)
         feeder._start(recipe, changed)
         return feeder
+
+    def __getstate__(self) -> tuple[Portable[Recipe], EpochCounter]:
+        return Portable(self._recipe), self._requests.counter
+
+    def __setstate__(self, state: tuple[Portable[Recipe], EpochCounter]) -> None:
+        self._start(state[0].value)
+        self._requests = Requests(self._recipe, state[1])
 
     # Batches
 
@@ -416,6 +425,15 @@ class Feeder:
         """
         n = whole("n", n, 1, 256)
         return plot_samples(self._requests.request(mode, look=True), n, predictions)
+
+    def profile(self, model: Any = None, *, mode: Mode = "train", seconds: float = 5) -> Profile:
+        """Where the time goes, and what to change. It moves neither `epoch` nor the model.
+
+        Args:
+            model: A compiled Keras model, to learn how much of a step it waits for data.
+            seconds: How long to measure, beside the time that it takes to start.
+        """
+        return profile(self._requests.request(mode, epochs=None), model, seconds)
 
     def __repr__(self) -> str:
         return repr(summary(type(self).__name__, self._recipe))

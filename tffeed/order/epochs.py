@@ -1,7 +1,7 @@
 """Which epoch a feeder's next training pass begins with."""
 
 import threading
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 
 class Loop(NamedTuple):
@@ -45,6 +45,10 @@ class EpochCounter:
         self.repeated = False
         self.shard: int | None = None
         self.set(0)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy has no datasets yet, and follows no loop."""
+        return EpochCounter, (), {"next": self.next}
 
     def set(self, epoch: int) -> None:
         self.next = epoch

@@ -47,7 +47,10 @@ def fingerprint(recipe: Recipe, for_all_workers: bool) -> dict[str, str]:
     }
     named["random_state"], named["encoding"] = options.seed, recipe.schema.to_json()
     named["shard"] = recipe.shard.workers if for_all_workers else recipe.shard
-    named["data"] = recipe.n_items, _rows(recipe), _part(recipe)
+    # Each feeder of a mix has a `read` and an encoding of its own.
+    members = [fingerprint(member, False) for member in recipe.store.members]
+    named["data"] = recipe.n_items, members or _rows(recipe), _part(recipe)
+    named["weights of the mix"] = recipe.shares
     return {name: digest_of(value) for name, value in named.items()}
 
 

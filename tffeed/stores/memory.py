@@ -39,6 +39,7 @@ class MemoryStore(RawStore):
         require_rows(self._n_rows)
 
     def _begin(self) -> None:
+        self.sample(self.encoder.addresses(list(self.fields)))  # If it was given its encoder.
         resident = [
             path
             for path in self.fields

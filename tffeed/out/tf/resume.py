@@ -6,14 +6,16 @@ from typing import Any
 import tensorflow as tf
 
 from tffeed.core.arguments import choice, whole
-from tffeed.order.epochs import Loop
+from tffeed.order.epochs import EpochCounter, Loop
 from tffeed.out.backups import Backup, BackupFolder
 from tffeed.out.fingerprint import fingerprint, require_repeatable
 from tffeed.out.tf import state
 from tffeed.out.tf.fit import Fit
 from tffeed.out.tf.keras import FollowEpochs
 from tffeed.out.tf.steps import request_of
+from tffeed.run.recipe import Recipe
 from tffeed.run.training import Requests
+from tffeed.stores.pickling import Portable
 
 _NOT_ITS_DATA = (
     "This fit does not train on the feeder that made the callback, so it could not be resumed. "
@@ -32,14 +34,20 @@ def make_callback(
             raise ValueError("save_freq says how often to back up. Pass a backup_dir too.")
         return FollowEpochs(requests.counter)
     require_repeatable(requests.recipe, within_epochs=bool(every))
-    return BackUp(requests, BackupFolder(backup_dir), every)
+    return BackUp(Portable(requests.recipe), requests.counter, BackupFolder(backup_dir), every)
 
 
 class BackUp(FollowEpochs):
-    def __init__(self, requests: Requests, folder: BackupFolder, every: int | None) -> None:
-        super().__init__(requests.counter)
-        self._settings = (requests, folder, every)
-        self._requests, self._folder, self._every = requests, folder, every
+    def __init__(
+        self,
+        recipe: Portable[Recipe],
+        counter: EpochCounter,
+        folder: BackupFolder,
+        every: int | None,
+    ) -> None:
+        super().__init__(counter)
+        self._settings = (recipe, counter, folder, every)
+        self._requests, self._folder, self._every = Requests(recipe.value, counter), folder, every
 
     def on_train_begin(self, logs: Any = None) -> None:
         fit = Fit(self.model)

@@ -16,18 +16,27 @@ _THEIR_NUMBERS = ("best", "best_epoch", "cooldown_counter", "wait")
 
 def variables_of(model: Any) -> list[Any]:
     """Weights, the states of optimizers and of random layers, and the epoch's metrics so far."""
+    optimizers = optimizers_of(model).values()
     if KERAS_3:
-        optimizers = [v for v in vars(model).values() if isinstance(v, tf.keras.Optimizer)]
         found = [v for owner in (model, *optimizers) for v in owner.variables]
     else:
         generators = [own._generator for own in _keras_2_generators(model)]
         found = [*model.variables, *(generator.state for generator in generators if generator)]
-        for optimizer in filter(_is_keras_2_optimizer, vars(model).values()):
+        for optimizer in optimizers:
             parts = tf.train.TrackableView(optimizer).descendants()  # With the learning rate.
             slots = optimizer.variables() if callable(optimizer.variables) else optimizer.variables
             found += [part for part in (*parts, *slots) if isinstance(part, tf.Variable)]
     found += [variable for metric in model.metrics for variable in metric.variables]
     return list({id(variable): variable for variable in found}.values())
+
+
+def optimizers_of(model: Any) -> dict[str, Any]:
+    """By attribute. Those of Keras 2 have no common base class."""
+    return {name: own for name, own in vars(model).items() if hasattr(type(own), "apply_gradients")}
+
+
+def value_of(variable: Any) -> Array:
+    return np.array(variable.numpy())
 
 
 def keep_randomness_in_variables(model: Any) -> None:
@@ -41,7 +50,7 @@ def keep_randomness_in_variables(model: Any) -> None:
 
 
 def of_model(model: Any) -> dict[str, Array]:
-    return {f"model/{at}": np.asarray(own.numpy()) for at, own in enumerate(variables_of(model))}
+    return {f"model/{at}": value_of(own) for at, own in enumerate(variables_of(model))}
 
 
 def fits(model: Any, state: Mapping[str, Array]) -> bool:
@@ -86,7 +95,3 @@ def _watchers(callbacks: Sequence[Any]) -> Iterator[tuple[str, Any]]:
 def _keras_2_generators(model: Any) -> list[Any]:
     layers = () if KERAS_3 else model._flatten_layers()
     return [layer._random_generator for layer in layers if hasattr(layer, "_random_generator")]
-
-
-def _is_keras_2_optimizer(value: Any) -> bool:
-    return hasattr(type(value), "apply_gradients")  # They have no common base class.
