@@ -1,4 +1,4 @@
-"""Forecast each airport's temperature 3 and 6 readings ahead, from its last 24 hourly ones."""
+"""Forecast each airport's temperature for the next six hours, from the last day and the clock."""
 
 import keras
 import numpy as np
@@ -6,28 +6,47 @@ import pandas as pd
 from data_files import WEATHER
 
 from tffeed import DataFeeder
+from tffeed.prepare import Number
+
+HOURS = range(1, 7)
 
 keras.utils.set_random_seed(0)
-weather = pd.read_csv(WEATHER).dropna(subset=["temp", "dewp"])
-feeder = DataFeeder(weather, target="temp", columns=["temp", "dewp"], batch_size=128)
-train, test = feeder.windows(24, horizon=[3, 6], groups="origin").split(0.8, 0.2, ordered=True)
-
-stats = train.stats()
-model = keras.Sequential(
-    [
-        train.keras_inputs(),
-        keras.layers.Normalization(mean=stats.x.mean, variance=stats.x.variance),
-        keras.layers.Flatten(),
-        keras.layers.Dense(2, kernel_initializer="zeros"),
-        keras.layers.Rescaling(stats.y.variance[0].item() ** 0.5, stats.y.mean[0].item()),
-    ]
+weather = pd.read_csv(WEATHER, parse_dates=["time_hour"]).dropna(subset="temp")
+feeder = DataFeeder(
+    weather,
+    target="temp",
+    columns=["temp", "dewp", "pressure", "time_hour"],
+    prepare={"temp": Number()},  # Scales the label too. The other columns get "auto".
+    batch_size=128,
 )
-model.compile(keras.optimizers.Adam(0.003), "mae")
+windows = feeder.windows(24, horizon=HOURS, groups="origin", time="time_hour", future="time_hour")
+train, test = windows.split(0.8, 0.2, ordered=True)
+
+inputs = train.keras_inputs()
+past, future = (keras.layers.Flatten()(inputs[side]["numbers"]) for side in ("past", "future"))
+joined = keras.layers.Concatenate()([past, future])
+model = keras.Model(inputs, keras.layers.Dense(len(HOURS), kernel_initializer="zeros")(joined))
+rate = keras.optimizers.schedules.CosineDecay(0.005, 12 * len(train))
+model.compile(keras.optimizers.Adam(rate), "mae")
 model.fit(train.dataset("train"), epochs=12, shuffle=False, verbose=0)
 
-held_out = test.to_numpy()
-errors = abs(model.predict(test.dataset("predict"), verbose=0) - held_out.y).mean(axis=1)
-unchanged = abs(held_out.x[:, -1:, 0] - held_out.y).mean(axis=1)
-airports = weather["origin"].to_numpy()[held_out.index]
-report = pd.DataFrame({"model": errors, "no change": unchanged}).groupby(airports).mean()
-print("Mean error in °F", np.round(report, 2), sep="\n")
+predicted = train.decode(model.predict(test.dataset("predict"), verbose=0))
+temperature = weather["temp"].to_numpy()
+actual, now = (
+    temperature[test.label_index],
+    train.decode(test.to_numpy().x["past"]["numbers"][:, -1, :1]),
+)
+errors = {
+    "model": abs(predicted - actual).mean(axis=1),
+    "no change": abs(now - actual).mean(axis=1),
+}
+report = pd.DataFrame(errors).groupby(weather["origin"].to_numpy()[test.index]).mean()
+print("Mean error in °F", report.round(2), sep="\n")
+
+last = weather.groupby("origin")["time_hour"].max()
+coming = pd.concat([last + pd.Timedelta(hours=hour) for hour in HOURS]).reset_index()
+latest = train.latest(coming)
+degrees = train.decode(model.predict(latest.dataset("predict"), verbose=0))
+airports = weather["origin"].iloc[latest.index]
+forecast = coming.set_index("origin").loc[airports].assign(temp=np.ravel(degrees).round(1))
+print("Forecast in °F", forecast.pivot(columns="time_hour", values="temp").T, sep="\n")

@@ -78,7 +78,9 @@ def test_windows_keras_and_plots():
     assert windows.decode(windows.to_numpy().y)[0] == [["c"], ["a"]]
     model = keras.Sequential([feeder.keras_inputs(), keras.layers.Dense(3, "sigmoid")])
     model.compile("sgd", "binary_crossentropy")
-    assert np.isfinite(model.fit(feeder.dataset("train"), verbose=0).history["loss"]).all()
+    assert np.isfinite(
+        model.fit(feeder.dataset("train"), shuffle=False, verbose=0).history["loss"]
+    ).all()
     titles = [a.get_title("left") for a in feeder.plot_samples(predictions=ROWS[::-1]).axes]
     assert titles[0] == "a b\n✗ predicted a c"
     assert titles[1:3] == ["none\n✗ predicted a", "c\npredicted c"]

@@ -10,8 +10,7 @@ import pytest
 import tensorflow as tf
 from support import assert_dataset_equals_batches, assert_same, flat
 
-from tffeed import DataError, DataFeeder, StreamingDataFeeder, make_feeder, numpy_hook, per_row
-from tffeed.core.pad import Pad
+from tffeed import DataError, DataFeeder, Pad, StreamingDataFeeder, make_feeder, numpy_hook, per_row
 
 ROWS = [[1, 2], [3, 4], [5], [6, 7, 8], [], [], [9]]
 PADDED = [[[1, 2], [3, 4]], [[5, -1, -1], [6, 7, 8]], [[], []], [[9]]]

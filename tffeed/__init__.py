@@ -23,6 +23,7 @@ import importlib
 
 import tffeed.prepare as prepare
 from tffeed.core.errors import DataError
+from tffeed.core.pad import Pad
 from tffeed.feeder import (
     DaskDataFeeder,
     DataFeeder,
@@ -41,6 +42,7 @@ __all__ = [
     "DataError",
     "DataFeeder",
     "Feeder",
+    "Pad",
     "StreamingDataFeeder",
     "load",
     "make_feeder",

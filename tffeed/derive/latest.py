@@ -74,7 +74,7 @@ def _refuse_gaps(window: Window, asked: Windowing, groups: Array, starts: Array)
         raise DataError(
             f"The last window{_of(window, groups[at // (window.length - 1)])} crosses a gap: "
             f"{after.show(at)} comes after {before.show(at)}, and the step is {asked.step}. "
-            "Fill the gap, or leave that series out."
+            "Fill the gap, or leave such series out with subset() before windows()."
         )
 
 

@@ -1,6 +1,5 @@
 """Read the times of a feeder's rows, and put the rows in their order."""
 
-
 import numpy as np
 
 from tffeed.core.column import Column

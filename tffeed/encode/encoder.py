@@ -10,6 +10,7 @@ from tffeed.core.errors import DataError
 from tffeed.core.keys import Address, Array, KeyPath, describe, of_role
 from tffeed.encode.binding import Bindings
 from tffeed.encode.faults import Faults, Origin, Refusal, origin_of, refuse
+from tffeed.encode.lengths import refuse_long_rows, truncated
 from tffeed.encode.schema import Schema
 
 _SMALLEST_DEFERRED = 1 << 20  # Gathering from many smaller parts would be slow.
@@ -49,6 +50,9 @@ class Encoder:
                     f"rows of shape {field.shape}."
                 )
             admitted[path] = field.admit([(at, raw[at]) for at in addresses], matrix, faults)
+            if field.ragged and admitted[path]:
+                with faults.at(addresses[0]):
+                    refuse_long_rows(field, admitted[path][0])
         for path in () if faults.found else of_role(admitted, "y"):
             if weights := admitted.get(weights_path(path, admitted)):
                 with faults.at(("weight",)):
@@ -60,7 +64,8 @@ class Encoder:
     def cast(self, path: KeyPath, columns: Sequence[Column], rows: Positions = ALL) -> Column:
         """Some rows of a field's admitted columns, encoded."""
         try:
-            return self.fields[path].encode(columns, rows, self.bindings[path].matrix)
+            field = self.fields[path]
+            return truncated(field, field.encode(columns, rows, self.bindings[path].matrix))
         except Refusal as refusal:  # The caller changed the data after it was admitted.
             raise Faults(origin_of(rows)).add(refusal, path).error() from None
 
