@@ -42,6 +42,7 @@ bench: .venv/has-test .venv/has-peers
 	.venv/bin/python -m benchmarks.budgets
 	.venv/bin/python -m benchmarks.images
 	.venv/bin/python -m benchmarks.reading
+	.venv/bin/python -m benchmarks.tables
 	.venv/bin/python -m benchmarks.sequences
 	.venv/bin/python -m benchmarks.mixing
 

@@ -7,6 +7,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from importlib.metadata import distribution
 
 import keras
@@ -70,6 +71,13 @@ def train_tffeed(frame):
     return model.fit(train.dataset("train"), epochs=EPOCHS, shuffle=False, verbose=0)
 
 
+def fit_alone(train):
+    """On one finished batch, over and over: what no way of feeding can beat."""
+    ready = tf.data.Dataset.from_tensors(next(train.batches("eval"))[:2]).repeat(len(train))
+    model = one_embedding(train.keras_inputs(), train.vocabulary_size)
+    model.fit(ready, epochs=EPOCHS, shuffle=False, verbose=0)
+
+
 def train_sklearn(frame, fed=lambda x, y: {"x": x, "y": y, "batch_size": BATCH}):
     """The same model as ours: the ids are shifted so that one embedding serves."""
     fitted = transformer()
@@ -120,15 +128,19 @@ def train_feature_space(frame):
     return model.fit(dataset, epochs=EPOCHS, shuffle=False, verbose=0)
 
 
-def training(name, peer, rounds):
+def training(name, peer, rounds, with_floor=False):
     frame, losses = flights(), {}
 
     def run(name, train):
         return lambda: losses.update({name: train(frame).history["loss"][-1]})
 
-    seconds = medians({"tffeed": run("tffeed", train_tffeed), name: run(name, peer)}, rounds)
+    runs = {"tffeed": run("tffeed", train_tffeed), name: run(name, peer)}
+    if with_floor:
+        runs["floor"] = partial(fit_alone, feeder(frame).learn())
+    seconds = medians(runs, rounds)
+    floor = f"; `fit` on one ready batch, {seconds.pop('floor'):.3g} s" if with_floor else ""
     assert np.isclose(losses["tffeed"], losses[name], rtol=0.03), losses
-    return seconds, f"losses {losses['tffeed']:.3f} and {losses[name]:.3f}"
+    return seconds, f"losses {losses['tffeed']:.3f} and {losses[name]:.3f}{floor}"
 
 
 def learning():
@@ -172,7 +184,7 @@ JOBS = {
     "featurespace": (
         "flights, from the frame to a trained model",
         5,
-        lambda: training("`FeatureSpace`", train_feature_space, 1),
+        lambda: training("`FeatureSpace`", train_feature_space, 1, with_floor=True),
     ),
     "sklearn": (
         "the same",

@@ -126,6 +126,12 @@ def test_awkward_names(tmp_path):
         DataFeeder({"a b": [1], "A_b": [2]}).export(lambda x, training: x, tmp_path)
 
 
+def test_several_labels_a_row(tmp_path):
+    feeder = DataFeeder(np.eye(3), [["a"], ["b", "c"], []], multi_label=True)
+    answer = served(feeder, lambda x, training: x, tmp_path)(x=np.float32([[0.9, 0.1, 0.6]]))
+    assert answer["labels"].tolist() == [[True, False, True]]
+
+
 def test_an_array_and_a_dict_of_labels(tmp_path):
     x, y = TABLE[["age", "rooms"]].to_numpy(), {"kind": TABLE["label"], "size": TABLE["rooms"] * 9}
     rules = {"size": Number("log")}

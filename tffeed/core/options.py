@@ -158,7 +158,7 @@ class Options:
     sampler: Callable[..., Any] | None = option(None, ANY_ROW, _sampler)
     target: Any = option(None, ENCODES)
     columns: Sequence[Any] | None = option(None, ENCODES)
-    by_column: bool = option(False, ENCODES | FOR_X, flag)
+    by_column: bool = option(False, ENCODES, flag)
     dtype: Any = option(None, ENCODES | FOR_X | FOR_Y)
     fill: Any = option(None, ENCODES | AMENDS | BAKED | FOR_X)
     prepare: Prepare = option(None, ENCODES | FOR_X | FOR_Y, check_rules)

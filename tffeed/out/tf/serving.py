@@ -8,6 +8,7 @@ import tensorflow as tf
 from tffeed.core.keys import Address, describe
 from tffeed.encode.codecs import Classes, Codec, Label, Values
 from tffeed.encode.codecs.prepared import Prepared, PreparedTarget
+from tffeed.encode.codecs.tags import Tags
 from tffeed.encode.dtypes import is_float
 from tffeed.encode.parsing import NO_TIME
 from tffeed.encode.prepare.ops import Ops
@@ -128,7 +129,7 @@ def decoded(label: Label, scores: Tensor) -> Tensor:
     label.decode(np.zeros([size or 1 for size in scores.shape]), 0.5)  # It checks the shape.
     ops = GraphOps(f"The prediction for {label.name}")
     scores = ops.refuse(scores, tf.math.is_nan(scores), "NaN", "It names no class.")
-    if getattr(label, "multi_label", False):  # A signature cannot give lists of varying length.
+    if isinstance(label, Tags):  # A signature cannot give lists of varying length.
         return scores > 0.5
     scores = scores[..., None] if scores.shape.rank == len(label.shape) + 1 else scores
     one_score = scores.shape[-1] == 1
