@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from support import SOURCES, Maker, assert_dataset_equals_batches, assert_same, eventually, flat
+from support import Maker, assert_dataset_equals_batches, assert_same, eventually, flat
 
 import tffeed
 from tffeed import DataError, DataFeeder, StreamingDataFeeder, make_feeder
@@ -54,9 +54,8 @@ class Items:
         return self.item(row)
 
 
-@pytest.fixture(params=[source for source in SOURCES if source != "cache"])
+@pytest.fixture(params=["arrays", "hdf5", "dask", "rows", "chunks"])
 def make(request, tmp_path):
-    pytest.importorskip("zarr", "3") if request.param == "zarr" else None
     return Maker(request.param, tmp_path)
 
 
@@ -279,6 +278,13 @@ def test_a_hundred_failures_in_a_row_raise():
     assert len(flat(feeder(99).batches("eval"))) == 300
     with pytest.raises(DataError, match="100 rows in a row"):
         list(feeder(100).batches("eval"))
+
+
+@pytest.mark.filterwarnings("ignore:Row")
+def test_prepare_learns_from_every_row_that_can_be_read():
+    learnt = DataFeeder(IDS, read=failing(9), on_error="skip", prepare="auto").learn()
+    rows = np.stack([vector(row) for row in IDS if row != 9])
+    np.testing.assert_allclose(learnt.to_numpy().x, (rows - rows.mean(0)) / rows.std(0), atol=1e-5)
 
 
 def test_a_one_shot_stream_loses_no_row_between_passes():

@@ -90,6 +90,17 @@ def test_processes_last_as_long_as_their_feeders():
     assert eventually(lambda: not psutil.pid_exists(pid)) and len(cached)
 
 
+@pytest.mark.skipif(not os.path.isdir("/dev/shm"), reason="only Linux shows it")
+def test_shared_memory_closes_with_its_last_array():
+    before, memory = psutil.Process().num_fds(), arena.Arena.create(1 << 20, 0)
+    array = memory.allocate((1 << 10,), np.dtype(float))
+    memory.remove()
+    del memory
+    array.fill(1)
+    del array
+    assert psutil.Process().num_fds() <= before
+
+
 def test_a_dead_worker_names_its_row_and_is_replaced():
     def read(row):
         return os.kill(os.getpid(), signal.SIGKILL) if row == 33 else row

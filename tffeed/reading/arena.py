@@ -23,9 +23,11 @@ IDLE = -1
 
 
 class _Segment(SharedMemory):
-    def __del__(self) -> None:
-        with suppress(BufferError):  # An array still points into it, and will unmap it.
-            super().__del__()
+    @property
+    def __array_interface__(self) -> dict[str, Any]:
+        """Arrays made this way keep it open, and it closes with the last of them."""
+        memory: Any = self.buf
+        return np.frombuffer(memory, np.uint8).__array_interface__
 
 
 class Arena:
@@ -33,8 +35,7 @@ class Arena:
 
     def __init__(self, segment: SharedMemory | None) -> None:
         self._segment = segment
-        memory: Any = segment.buf if segment else bytearray(_HEADER)
-        self._bytes = np.frombuffer(memory, np.uint8)
+        self._bytes: Array = np.asarray(segment) if segment else np.zeros(_HEADER, np.uint8)
         self.at: Any = self._bytes[:8].data.cast("q")
         self.name, self.size = segment.name if segment else None, len(self._bytes)
         self._used = _HEADER
