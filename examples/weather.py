@@ -31,15 +31,10 @@ model.compile(keras.optimizers.Adam(rate), "mae")
 model.fit(train.dataset("train"), epochs=12, shuffle=False, verbose=0)
 
 predicted = train.decode(model.predict(test.dataset("predict"), verbose=0))
-temperature = weather["temp"].to_numpy()
-actual, now = (
-    temperature[test.label_index],
-    train.decode(test.to_numpy().x["past"]["numbers"][:, -1, :1]),
-)
-errors = {
-    "model": abs(predicted - actual).mean(axis=1),
-    "no change": abs(now - actual).mean(axis=1),
-}
+actual = weather["temp"].to_numpy()[test.label_index]
+now = train.decode(test.to_numpy().x["past"]["numbers"][:, -1, :1])
+guesses = {"model": predicted, "no change": now}
+errors = {name: abs(guess - actual).mean(axis=1) for name, guess in guesses.items()}
 report = pd.DataFrame(errors).groupby(weather["origin"].to_numpy()[test.index]).mean()
 print("Mean error in °F", report.round(2), sep="\n")
 
