@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import tensorflow as tf
 from support import (
     SOURCES,
     Maker,
@@ -14,7 +15,7 @@ from support import (
     small_blocks,
 )
 
-from tffeed import DataError, DataFeeder, StreamingDataFeeder, mix
+from tffeed import DataError, DataFeeder, Pad, StreamingDataFeeder, mix, prepare
 from tffeed.order.mix import hands
 
 
@@ -160,6 +161,17 @@ def test_text_and_rows_of_varying_length():
     assert_dataset_equals_batches(mixed, "train")
 
 
+def test_rounded_lengths_and_tags():
+    options = {"pad_value": Pad(length="rounded"), "classes": ["a", "b"], "multi_label": True}
+    short = DataFeeder([[1], [2] * 9], [["a"], []], **options)
+    long = DataFeeder([[3] * 2, [4] * 10], [["a", "b"], ["b"]], **options)
+    read = DataFeeder([2, 10], [["a", "b"], ["b"]], read=lambda n: [n] * n, **options)
+    for other, widths in ((long, [8, 10, 8, 10]), (read, [8, 12, 8, 12])):
+        batches = list(mix([short, other], batch_size=1).batches("eval"))
+        assert [batch.x.shape[1] for batch in batches] == widths
+        assert [batch.y[0].tolist() for batch in batches] == [[1, 0], [0, 0], [1, 1], [0, 1]]
+
+
 def test_parts_and_caches_keep_the_weights():
     mixed = mix(feeders(40, 10), [1, 3], batch_size=4)
     train, val = mixed.split(0.8, 0.2, stratify=np.arange(50) < 40)
@@ -169,7 +181,7 @@ def test_parts_and_caches_keep_the_weights():
     assert set(flat(run)) == set(train.index)
     assert_same(list(train.cache().batches("train", epochs=5)), run)
     with pytest.raises(ValueError, match=r"no row of feeders\[1\]"):
-        next(mixed.subset(slice(40)).batches("train"))
+        mixed.subset(slice(40)).batches("train")
 
 
 def test_a_mix_of_mixes_and_orders_of_its_own():
@@ -240,6 +252,41 @@ def test_a_read_draws_anew_for_each_row_served():
     assert_same(next(mixed.shard(1, 2).batches("train", start_step=2)).x, draws[-1])
     with pytest.raises(ValueError, match="freeze"):
         mixed.cache()
+
+
+def test_feeders_must_have_learnt_one_prepare(tmp_path):
+    first = pd.DataFrame({"size": [1.0, 2, np.nan, 4], "town": list("aabc"), "y": [0.0, 1, 2, 3]})
+    second = pd.DataFrame({"size": [7.0, 9], "town": list("cd"), "y": [4.0, 5]})
+    raw = DataFeeder(first, target="y", prepare={"y": prepare.Number()})
+    learnt = raw.learn()
+    stream = learnt.with_data(lambda: iter([second])).with_options(n_samples=2)
+    expected = learnt.with_data(pd.concat([first, second], ignore_index=True)).to_numpy()
+    for other in (stream, raw.cache().learn().with_data(second), learnt.with_data(second).cache()):
+        mixed = mix([learnt, other])
+        assert_same(mixed.to_numpy(), expected)
+    assert_same(mixed.cache().to_numpy(), expected)
+    assert_same(mixed.with_data(first).to_numpy(), learnt.to_numpy())
+    assert (mixed.vocabularies, mixed.feature_names) == (learnt.vocabularies, learnt.feature_names)
+    assert np.allclose(mixed.decode(expected.y).ravel(), range(6), atol=1e-5)
+    assert sum(part.n_samples for part in mixed.split(0.5, 0.5, relearn=False)) == 6
+    with pytest.raises(ValueError, match="relearn=False"):
+        mixed.split(0.5, 0.5, relearn=True)
+    with pytest.raises(ValueError, match=r"feeders\[1\] has prepare, and has not learnt"):
+        mix([learnt, raw])
+    with pytest.raises(DataError, match="different prepares"):
+        mix([learnt, raw.subset([0, 1, 3]).learn()])
+
+
+def test_a_mix_is_exported_only_if_its_feeders_encode_alike(tmp_path):
+    alike, unlike = (
+        mix([plain(fill=1), plain(fill=fill)], input_map=lambda x: -x) for fill in (1, 2)
+    )
+    alike.export(lambda x, training: x, tmp_path)
+    serve = tf.saved_model.load(tmp_path).signatures["serving_default"]
+    raw = tf.constant([[np.nan, 3]], serve.inputs[0].dtype)
+    assert serve(x=raw)["scores"].numpy().tolist() == [[-1, -3]]
+    with pytest.raises(ValueError, match="Call export on the one"):
+        unlike.export(lambda x, training: x, tmp_path)
 
 
 def plain(**options):

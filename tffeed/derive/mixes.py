@@ -85,19 +85,20 @@ def check_split(mix: Recipe, ordered: bool) -> None:
         raise ValueError(f"This mix has {cause}. Split each feeder, and mix the parts.")
 
 
-def stand_in(mix: Recipe) -> Recipe:
+def stand_in(mix: Recipe, name: str = "with_data") -> Recipe:
     """The first feeder under the mix's options, if other data would fare the same in them all."""
     members = mix.holders
     first, options = members[0], mix.options
     if any(_way_in(own) != _way_in(first) for own in members):
         raise ValueError(
-            "The feeders of this mix read or encode their data in different ways. Call with_data "
+            f"The feeders of this mix read or encode their data in different ways. Call {name} "
             "on the one that the new data is like."
         )
     order = {name: getattr(options, name) for name in ("batch_size", "shuffle", "last_batch")}
-    changes = order | options.handed_down(Options) | {"one_hot": mix.store.schema.one_hot}
-    options = first.options.changed(changes, ())
-    store = first.store.under(options, {"one_hot": options.one_hot})
+    one_hot = mix.store.schema.one_hot
+    amended = {} if one_hot == first.store.schema.one_hot else {"one_hot": one_hot}
+    options = first.options.changed(order | options.handed_down(Options) | amended, ())
+    store = first.store.under(options, amended)
     return replace(first, store=store, options=options, shard=mix.shard)
 
 

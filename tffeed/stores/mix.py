@@ -109,6 +109,10 @@ class MixStore(Store):
             "Pass the values, or split each feeder and mix the parts."
         )
 
+    def longest(self, path: KeyPath) -> int | None:
+        each = [member.store.longest(path) for member in self.members]
+        return None if None in each else max(own or 0 for own in each)
+
     def lengths(self, path: KeyPath) -> Array:
         return np.concatenate(
             [own.store.lengths(path)[own.view.first_rows()] for own in self.members]
