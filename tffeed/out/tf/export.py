@@ -3,11 +3,13 @@
 import keyword
 import os
 import re
+from dataclasses import replace
 from typing import Any
 
 import tensorflow as tf
 
 from tffeed.core.keys import Address, KeyPath, describe, flatten, rebuild
+from tffeed.derive.mixes import stand_in
 from tffeed.encode.codecs import labels_of
 from tffeed.out.decode import by_label
 from tffeed.out.tf.hooks import apply_hooks
@@ -24,6 +26,8 @@ _CALLS_PYTHON = (
 
 
 def export(request: Request, model: Any, path: str | os.PathLike[str]) -> None:
+    if request.recipe.store.members:
+        request = replace(request, recipe=stand_in(request.recipe, "export"))
     _check(request, model)
     fields = [request.recipe.fields[at] for at in request.paths]
     inputs = [own for field in fields for own in inputs_of(field)]

@@ -21,7 +21,7 @@ from tffeed.run.sizing import BlockSizes
 from tffeed.run.workers import Workers
 from tffeed.stores.base import Access
 
-_PIECE_BYTES = 4 << 20  # A piece is still in the CPU's cache when it is copied into its block.
+_PIECE_BYTES = 2 << 20  # A piece is still in the CPU's cache when it is copied into its block.
 _MOST_PIECES = 16  # For one block. A slow source gives small ones, and so gets small blocks.
 
 MakeSupply = Callable[[Request], Supply]
