@@ -181,7 +181,7 @@ def test_parts_and_caches_keep_the_weights():
     assert set(flat(run)) == set(train.index)
     assert_same(list(train.cache().batches("train", epochs=5)), run)
     with pytest.raises(ValueError, match=r"no row of feeders\[1\]"):
-        next(mixed.subset(slice(40)).batches("train"))
+        mixed.subset(slice(40)).batches("train")
 
 
 def test_a_mix_of_mixes_and_orders_of_its_own():

@@ -47,6 +47,8 @@ class Requests:
     @lazy
     def _training(self) -> Training:
         weights, order = _class_weights(self.recipe), None
+        if self.recipe.shares and self.recipe.part:
+            self.recipe.shares.items(self.recipe.positions)  # Each feeder needs a row in it.
         for name, sampler in SAMPLERS.items():
             if getattr(self.recipe.options, name):
                 facts = _Facts(self.recipe)
