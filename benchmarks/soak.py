@@ -79,7 +79,7 @@ def exits():
 
 def workers():
     def make():
-        return make_feeder(Y, Y, read=lambda row: np.full(20_000, row, np.float32), workers=2)
+        return make_feeder(Y, Y, read=lambda row: np.full(1_000, row, np.float32), workers=2)
 
     def dropped():
         next(make().batches("train"))
