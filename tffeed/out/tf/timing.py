@@ -1,5 +1,6 @@
 """Time a request's dataset by itself, and a model on it, leaving the model as it was."""
 
+import gc
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -111,6 +112,7 @@ def _step(model: Any, request: Request, dataset: Any, seconds: float) -> float:
         else:
             run = model.evaluate if request.mode == "eval" else model.predict
             run(dataset, steps=_ENDLESS, callbacks=[watch], verbose=0)
+    gc.collect()  # Keras's iterator lies in a cycle, and its pass would go on reading ahead.
     return watch.step
 
 
