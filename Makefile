@@ -34,7 +34,8 @@ lint: .venv/has-lint
 
 test-compat: .venvs/tf215/ready .venvs/jax/ready
 	TFFEED_REQUIRE_ESTIMATOR=1 .venvs/tf215/bin/python $(PYTEST)
-	KERAS_BACKEND=jax .venvs/jax/bin/python $(PYTEST) tests/test_keras.py
+	KERAS_BACKEND=jax .venvs/jax/bin/python $(PYTEST) tests/test_keras.py tests/test_resume.py \
+		tests/test_random_layers.py tests/test_profile.py
 	$(PYTHON) tests/check_install.py
 
 bench: .venv/has-test .venv/has-peers
@@ -45,12 +46,16 @@ bench: .venv/has-test .venv/has-peers
 	.venv/bin/python -m benchmarks.tables
 	.venv/bin/python -m benchmarks.sequences
 	.venv/bin/python -m benchmarks.mixing
+	.venv/bin/python -m benchmarks.running
 
 bench-wide: .venv/has-test .venv/has-peers
 	.venv/bin/python -m benchmarks wide
 
-soak: .venv/has-test
+soak: .venv/has-test .venvs/tf215/ready .venvs/jax/ready
 	.venv/bin/python -m benchmarks.soak
+	.venv/bin/python -m benchmarks.kills
+	.venvs/tf215/bin/python -m benchmarks.kills
+	KERAS_BACKEND=jax .venvs/jax/bin/python -m benchmarks.kills
 
 notebooks: .venv/has-test
 	.venv/bin/python notebooks/refresh.py

@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from tffeed.out.tf.bridge import Dataset
 from tffeed.out.tf.elements import Arrange, elements
-from tffeed.out.tf.length import among_workers, fits_in_graph
+from tffeed.out.tf.length import among_workers, fits_in_graph, without_length
 from tffeed.out.tf.options import inherited, untuned
 from tffeed.out.tf.steps import Guarded, check_seed_is_shared
 from tffeed.out.tf.weights import check_regression_axes
@@ -22,8 +22,9 @@ class FeederDataset(Guarded):
 
     def __init__(self, dataset: Dataset, request: Request) -> None:
         self._length = None if fits_in_graph(request) else request.length
-        self._untuned = dataset.with_options(untuned())
-        super().__init__(dataset, request)
+        options = inherited(request)
+        self._untuned = without_length(dataset).with_options(options.merge(untuned()))
+        super().__init__(dataset.with_options(options), request)
 
     def __iter__(self) -> Any:
         self._check_caller()
@@ -51,4 +52,4 @@ def make_dataset(request: Request, arrange: Arrange = element) -> Dataset:
     dataset, _ = elements(request, arrange)
     if arrange is element:
         check_regression_axes(dataset.element_spec, request.rows)
-    return FeederDataset(dataset.with_options(inherited(request)), request)
+    return FeederDataset(dataset, request)

@@ -12,9 +12,16 @@ def with_length(dataset: Dataset, request: Request) -> Dataset:
     if request.counter and length != ENDLESS:
         # A pass that resumes within an epoch is shorter, which an assertion would fail on. tf.data
         # takes this empty tail for endless, and so the whole for as long as what is taken of it.
-        return dataset.concatenate(dataset.take(0).repeat()).take(length)
+        measured = dataset.concatenate(dataset.take(0).repeat()).take(length)
+        measured._tffeed_bare = dataset
+        return measured
     count = tf.data.INFINITE_CARDINALITY if length == ENDLESS else length
     return dataset.apply(tf.data.experimental.assert_cardinality(count))
+
+
+def without_length(dataset: Dataset) -> Dataset:
+    """For iterating, where those steps would only cost time."""
+    return getattr(dataset, "_tffeed_bare", dataset)
 
 
 def fits_in_graph(request: Request) -> bool:
