@@ -6,14 +6,17 @@ import shutil
 import subprocess
 import sys
 import types
+from pathlib import Path
 
 import nbclient
 import nbformat
+import pandas as pd
 import pytest
 import tensorflow as tf
+from PIL import Image
 from support import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 NEEDS_A_VOICE = pytest.mark.skipif(not shutil.which("espeak-ng"), reason="needs espeak-ng")
 
 
@@ -59,14 +62,40 @@ def test_notebook(path):
     assert pictures(notebook) == saved > 0
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def name_of(page):
+    return str(page.relative_to(ROOT))
+
+
+def write_what_the_readme_reads():
+    orders = {"price": [9.5, None], "town": ["Oslo", "Lima"], "returned": ["yes", "no"]}
+    pd.concat([pd.DataFrame(orders)] * 10).to_csv("orders.csv", index=False)
+    for number in range(10):
+        path = Path("photos", ["cat", "dog"][number % 2], f"{number}.jpg")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        Image.effect_noise((80, 60), 50).save(path)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_manual(page, tmp_path, monkeypatch):
-    """A page's blocks run in order, as one program. Its links must lead somewhere."""
+    """A page's blocks run in order, as one program."""
     monkeypatch.chdir(tmp_path)
+    if page == ROOT / "README.md":
+        write_what_the_readme_reads()
     monkeypatch.setitem(sys.modules, "manual", module := types.ModuleType("manual"))
     text, names = page.read_text(), vars(module)
-    for target in re.findall(r"\]\((?!http|#)([^)#]+)", text):
-        assert (page.parent / target).exists(), target
     for block in re.findall(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
         if "tf.estimator" not in block or hasattr(tf, "estimator"):
             exec(compile(block, page.name, "exec"), names)
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=name_of)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        assert not anchor or anchor in anchors(target), f"{path}#{anchor}"

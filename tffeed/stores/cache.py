@@ -1,7 +1,8 @@
-"""Encoded rows on disk: a JSON manifest, and a folder of .npy files. docs/cache.md has the format.
+"""Encoded rows on disk: a JSON manifest, and a folder of .npy files.
 
 The files are written into a new folder, and the manifest that names it is swapped in last. So a
 reader sees the old cache or the new one, never a mixture. Writers take turns.
+docs/reference/cache.md has the format.
 """
 
 import json
