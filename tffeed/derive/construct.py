@@ -5,8 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 from tffeed.core.keys import rebuild
-from tffeed.core.options import Options, StreamOptions
+from tffeed.core.options import AMENDS, ENCODES, Options, StreamOptions
 from tffeed.derive.beside import weights_of_all_rows
+from tffeed.derive.learning import has_learnt
 from tffeed.derive.mixes import stand_in
 from tffeed.derive.windows import cut
 from tffeed.encode.binding import IfPresent, split_weights
@@ -24,6 +25,12 @@ def create(family: Family, given: Mapping[str, Any], schema: Schema | None = Non
 def with_options(recipe: Recipe, changes: Mapping[str, Any]) -> Recipe:
     if changes.keys() & {"x", "y"}:
         raise TypeError("with_options keeps the data. Use with_data for other data.")
+    fixed = sorted({*Options.names(ENCODES, changes)} - {*Options.names(AMENDS)})
+    if fixed and "encoding" not in changes and has_learnt(recipe):
+        raise ValueError(
+            f"{', '.join(fixed)} cannot be set here: this feeder's prepare has learnt already. "
+            "Set it before learn(), split() or kfold()."
+        )
     recipe.store.check_unchanged()
     if "sample_weight" in changes:
         weights = weights_of_all_rows(recipe, changes["sample_weight"])

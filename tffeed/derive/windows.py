@@ -107,9 +107,10 @@ def _check(recipe: Recipe, asked: Windowing) -> None:
     if view.spacing == "holes" or (view.spacing and asked.groups is None):
         at_random = view.spacing == "holes"
         fix = "Split with ordered=True or by groups." if at_random else "Pass its groups."
-        raise ValueError(
-            f"The split left holes between this part's rows, and a window would hide them. {fix}"
-        )
+        cause = "The split left holes between this part's rows"
+        if recipe.errors:
+            cause, fix = "Skipped rows left holes", "Mend or drop those in feeder.errors."
+        raise ValueError(f"{cause}, and a window would hide them. {fix}")
     for path, field in recipe.fields.items():
         if field.ragged:
             raise ValueError(

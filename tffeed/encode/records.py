@@ -10,23 +10,36 @@ from tffeed.encode.codecs import labels_of
 from tffeed.encode.schema import Schema
 
 
-def with_gaps(leaves: Mapping[KeyPath, Any], schema: Schema) -> dict[KeyPath, Any]:
-    """Each list of records in x as columns, with a gap where a record leaves out a key."""
+def with_gaps(leaves: Mapping[KeyPath, Any], schema: Schema, read: bool) -> dict[KeyPath, Any]:
+    """Each list of records in x as columns, with a gap where a record leaves out a key.
+
+    With `read`, the keys are those that it was given, which the fields need not show.
+    """
+    if read:
+        fed = [at for path, at in schema.picks if path[0] == "x"]
+        targets = {at for path, at in schema.picks if path[0] == "y"}
+    else:
+        fed = [at for field in schema.of_role("x") for at in field.addresses]
+        targets = {label.origin for label in labels_of(schema.fields) if label.origin}
     ready: dict[KeyPath, Any] = {}
     for path, leaf in leaves.items():
-        listed = path[0] == "x" and isinstance(leaf, list) and leaf
+        listed = fed and path[0] == "x" and isinstance(leaf, list) and leaf
         if listed and all(isinstance(record, Mapping) for record in leaf):
-            ready |= _columns(path, leaf, schema)
+            ready |= _columns(path, leaf, fed, targets, schema.unfed)
         else:
             ready[path] = leaf
     return ready
 
 
-def _columns(path: KeyPath, records: list[Any], schema: Schema) -> dict[Address, list[Any]]:
-    fed = (at for field in schema.of_role("x") for at in field.addresses)
+def _columns(
+    path: KeyPath,
+    records: list[Any],
+    fed: list[Address],
+    targets: set[Address],
+    unfed: tuple[Address, ...],
+) -> dict[Address, list[Any]]:
     needed = dict.fromkeys(at for at in fed if at[: len(path)] == path != at)
-    targets = {label.origin for label in labels_of(schema.fields) if label.origin}
-    known = {*needed, *targets, *schema.unfed}
+    known = {*needed, *targets, *unfed}
     rows = [flatten(record, path) if record else {} for record in records]
     for number, row in enumerate(rows):
         if (lacking := needed.keys() - row.keys()) and (unknown := row.keys() - known):

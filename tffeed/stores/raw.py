@@ -56,8 +56,8 @@ class RawStore(Store):
     def _open_by_position(self, is_own: Callable[[Any], bool] = is_in_memory) -> None:
         """For leaves that are the store's own, or lie in memory beside those."""
         self._watch = Watch(self.leaves)
-        if self._inherited and self.options.read is None:
-            self.leaves = with_gaps(self.leaves, self._inherited)
+        if self._inherited:
+            self.leaves = with_gaps(self.leaves, self._inherited, self.options.read is not None)
         self.leaves = addressable(self.leaves)
         for path, leaf in self.leaves.items():
             if not (

@@ -1,0 +1,38 @@
+"""Features that each work alone, used in pairs."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from tffeed import DataError, DataFeeder
+from tffeed.prepare import Number
+
+TABLE = pd.DataFrame({"a": [1.0, 3, 1, 3], "town": list("xxxy"), "late": [0, 1, 0, 1]})
+
+
+@pytest.mark.parametrize(
+    "change", [{"prepare": None}, {"n_classes": None}, {"prepare": {"a": Number("minmax")}}]
+)
+def test_what_was_learnt_cannot_be_changed_or_unset(change):
+    learnt = DataFeeder(TABLE, target="late", n_classes=2, prepare="auto").learn()
+    for feeder in (learnt, learnt.cache(), learnt.with_data(TABLE)):
+        with pytest.raises(ValueError, match=r"learnt already.*before learn\(\)"):
+            feeder.with_options(**change)
+
+
+def test_records_may_leave_out_a_key_beside_a_read():
+    learnt = DataFeeder(TABLE, target="late", read={"town": str.upper}, prepare="auto").learn()
+    batch = learnt.with_data([{"a": 3, "town": "x", "late": None}, {"town": "y"}]).to_numpy()
+    assert batch.x["numbers"].tolist() == [[1], [0]]
+    assert batch.x["categories"].tolist() == [[2], [3]]
+    assert batch.y is None
+    with pytest.raises(DataError, match="lacks 'a', and has 'A'"):
+        learnt.with_data([{"A": 3, "town": "x"}])
+
+
+def test_windows_name_the_skipped_rows_that_they_would_hide():
+    feeder = DataFeeder(np.arange(-3, 3), read=lambda row: 1 / int(row), on_error="skip")
+    with pytest.warns(UserWarning, match="skipped"):
+        cached = feeder.cache()
+    with pytest.raises(ValueError, match=r"Skipped rows.*feeder\.errors"):
+        cached.windows(2)
