@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import tensorflow as tf
 
 from tffeed import DataError, DataFeeder
 from tffeed.prepare import Number
@@ -36,3 +37,18 @@ def test_windows_name_the_skipped_rows_that_they_would_hide():
         cached = feeder.cache()
     with pytest.raises(ValueError, match=r"Skipped rows.*feeder\.errors"):
         cached.windows(2)
+
+
+@pytest.mark.parametrize("read", [np.sqrt, {"x": np.sqrt}])
+def test_a_cache_does_not_hide_a_read_from_export(read, tmp_path):
+    cached = DataFeeder(np.ones((4, 2)), np.ones(4), read=read).cache()
+    with pytest.raises(ValueError, match="cannot put read"):
+        cached.export(lambda x, training: x, tmp_path)
+
+
+def test_a_read_of_labels_alone_can_be_exported(tmp_path):
+    feeder = DataFeeder(TABLE, target="late", columns=["a"], read={"late": float}, prepare="auto")
+    feeder.cache().learn().export(lambda x, training: x["numbers"], tmp_path)
+    loaded = tf.saved_model.load(str(tmp_path))
+    answer = loaded.signatures["serving_default"](a=tf.constant([3, np.nan], tf.float64))
+    assert answer["scores"].numpy().tolist() == [[1], [0]]

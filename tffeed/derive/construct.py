@@ -25,12 +25,7 @@ def create(family: Family, given: Mapping[str, Any], schema: Schema | None = Non
 def with_options(recipe: Recipe, changes: Mapping[str, Any]) -> Recipe:
     if changes.keys() & {"x", "y"}:
         raise TypeError("with_options keeps the data. Use with_data for other data.")
-    fixed = sorted({*Options.names(ENCODES, changes)} - {*Options.names(AMENDS)})
-    if fixed and "encoding" not in changes and has_learnt(recipe):
-        raise ValueError(
-            f"{', '.join(fixed)} cannot be set here: this feeder's prepare has learnt already. "
-            "Set it before learn(), split() or kfold()."
-        )
+    _keep_learnt(recipe, changes)
     recipe.store.check_unchanged()
     if "sample_weight" in changes:
         weights = weights_of_all_rows(recipe, changes["sample_weight"])
@@ -42,6 +37,16 @@ def with_options(recipe: Recipe, changes: Mapping[str, Any]) -> Recipe:
             "Whether there are labels decides the windows. Set target before windows()."
         )
     return recipe
+
+
+def _keep_learnt(recipe: Recipe, changes: Mapping[str, Any]) -> None:
+    fixed = sorted({*Options.names(ENCODES, changes)} - {*Options.names(AMENDS)})
+    is_known = recipe.store.is_planned or recipe.store.inherits  # Else asking would read rows.
+    if fixed and "encoding" not in changes and is_known and has_learnt(recipe):
+        raise ValueError(
+            f"{', '.join(fixed)} cannot be set here: this feeder's prepare has learnt already. "
+            "Set it before learn(), split() or kfold()."
+        )
 
 
 def with_data(recipe: Recipe, family: Family, x: Any, y: Any, sample_weight: Any) -> Recipe:

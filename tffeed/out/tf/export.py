@@ -3,6 +3,7 @@
 import keyword
 import os
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -56,9 +57,13 @@ def export(request: Request, model: Any, path: str | os.PathLike[str]) -> None:
 
 def _check(request: Request, model: Any) -> None:
     recipe = request.recipe
+    if _reads_x(request):
+        raise ValueError(
+            "export cannot put read into a graph. Save feeder.encoding beside the model, and "
+            "serve DataFeeder(rows, encoding=..., read=...) with the same read."
+        )
     ragged = [describe(path) for path in request.paths if recipe.fields[path].ragged]
     obstacles = {
-        "read": recipe.store.reading(request.paths) or recipe.store.schema.picks,
         "windows": recipe.window or recipe.store.spacing == "overlapping",
         f"rows of varying length, as {', '.join(ragged)} has": ragged,
     }
@@ -72,6 +77,18 @@ def _check(request: Request, model: Any) -> None:
             "export needs Keras on TensorFlow. Save the model, and load and export it in a "
             "process with KERAS_BACKEND=tensorflow."
         )
+
+
+def _reads_x(request: Request) -> bool:
+    """Whether new rows would go through `read`. They do also where a cache holds its results."""
+    recipe, schema = request.recipe, request.recipe.store.schema
+    if recipe.store.reading(request.paths):
+        return True
+    if not isinstance(read := recipe.options.read, Mapping):
+        return bool(read is not None or schema.picks)
+    labels = [(*own.path, *(own.origin or ())[1:]) for own in labels_of(schema.fields)]
+    fed = {str(key) for own in schema.of_role("x") for at in own.addresses for key in at}
+    return not set(map(str, read)) <= {str(key) for keys in labels for key in keys} - fed
 
 
 def _answer(request: Request, outputs: Any) -> dict[str, Any]:
