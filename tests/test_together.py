@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import tensorflow as tf
 
-from tffeed import DataError, DataFeeder
+from tffeed import DataError, DataFeeder, load
 from tffeed.prepare import Number
 
 TABLE = pd.DataFrame({"a": [1.0, 3, 1, 3], "town": list("xxxy"), "late": [0, 1, 0, 1]})
@@ -52,3 +52,23 @@ def test_a_read_of_labels_alone_can_be_exported(tmp_path):
     loaded = tf.saved_model.load(str(tmp_path))
     answer = loaded.signatures["serving_default"](a=tf.constant([3, np.nan], tf.float64))
     assert answer["scores"].numpy().tolist() == [[1], [0]]
+
+
+def test_an_encoding_refuses_rows_that_have_not_been_through_its_read(tmp_path):
+    read = {"a": lambda a: a * 2}
+    learnt = DataFeeder(TABLE, target="late", read=read, prepare="auto").learn()
+    learnt.cache(tmp_path)
+    with pytest.raises(ValueError, match="same read"):
+        DataFeeder(TABLE, encoding=learnt.encoding)
+    with pytest.raises(ValueError, match="same read"):
+        load(tmp_path).with_data(TABLE)
+    served = DataFeeder(TABLE, encoding=load(tmp_path).encoding, read=read)
+    assert served.to_numpy().x["numbers"].ravel().tolist() == [-1, 1, -1, 1]
+
+
+def test_rows_that_cannot_be_taken_for_unread_ones_need_no_read():
+    lengths = DataFeeder(["a", "bb"], read=len)
+    assert DataFeeder([7], encoding=lengths.encoding).to_numpy().x.tolist() == [[7]]
+    doubled = DataFeeder([1, 2], read=lambda row: 2 * row)
+    served = DataFeeder([7], encoding=doubled.encoding, read=lambda row: row)
+    assert served.to_numpy().x.tolist() == [[7]]

@@ -33,6 +33,12 @@ def plan(source: Sampled, options: Options, schema: Schema | None) -> Encoder:
         schema = Schema((), options.one_hot, unfed=unfed)
     else:  # Only weights are left to learn, and no option applies to them.
         bindings = rebind(source.layout, schema, options.sample_weight)
+        if options.read is None and (unread := [r for r in schema.read if of_role(bindings, r)]):
+            raise ValueError(
+                f"The encoding was learnt from {unread[0]} after read, which it does not "
+                "store. Make the feeder with encoding= and the same read, or with "
+                "read=lambda row: row if these rows have been through it."
+            )
         options = Options(options.x, class_weight=options.class_weight)
     fields = {field.path: field for field in schema.of_role("x", "y")}
     keyed = {name: _keyed(name, options, bindings, schema) for name in Options.names(FOR_X | FOR_Y)}

@@ -18,6 +18,7 @@ class Schema:
     one_hot: bool
     picks: tuple[tuple[KeyPath, Address], ...] = ()  # The columns that `read` was given, by path.
     unfed: tuple[Address, ...] = ()  # The first data's other columns, which a record may have too.
+    read: tuple[str, ...] = ()  # The roles that `read` made from rows of the same kind.
 
     def of_role(self, *roles: str) -> tuple[Codec, ...]:
         return tuple(field for field in self.fields if field.path[0] in roles)
@@ -28,7 +29,8 @@ class Schema:
         if any(field.must_learn or isinstance(field, Prepared) for field in self.fields):
             stored["unfed"] = list(map(list, self.unfed))
         picks = [[list(path), list(address)] for path, address in self.picks]
-        return stored | ({"picks": picks} if picks else {})
+        of_read = {"picks": picks, "read": list(self.read)}
+        return stored | {key: value for key, value in of_read.items() if value}
 
     @classmethod
     def from_json(cls, encoding: Mapping[str, Any]) -> "Schema":
@@ -37,7 +39,9 @@ class Schema:
                 fields = tuple(map(codecs.from_json, encoding["fields"]))
                 picks = tuple((tuple(path), tuple(at)) for path, at in encoding.get("picks", ()))
                 unfed = tuple(map(tuple, encoding.get("unfed", ())))
-                return cls(fields, encoding["one_hot"], picks, unfed)
+                return cls(
+                    fields, encoding["one_hot"], picks, unfed, tuple(encoding.get("read", ()))
+                )
         except (LookupError, TypeError, AttributeError) as error:
             raise ValueError(
                 "encoding must be the dict that a feeder's `encoding` gave (read JSON text with "

@@ -85,7 +85,7 @@ def _reads_x(request: Request) -> bool:
     if recipe.store.reading(request.paths):
         return True
     if not isinstance(read := recipe.options.read, Mapping):
-        return bool(read is not None or schema.picks)
+        return bool(read is not None or schema.picks or "x" in schema.read)
     labels = [(*own.path, *(own.origin or ())[1:]) for own in labels_of(schema.fields)]
     fed = {str(key) for own in schema.of_role("x") for at in own.addresses for key in at}
     return not set(map(str, read)) <= {str(key) for keys in labels for key in keys} - fed

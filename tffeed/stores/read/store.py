@@ -49,6 +49,7 @@ class ReadStore(RawStore):
         self.options, self._inherited, self.errors = options, inherited, {}
         self._crew, self._pace = Crew(options.workers), Pace()
         self._open_source = open_source
+        self._kinds_taken: set[str] = set()
         self._open()
 
     def _open(self) -> None:
@@ -90,6 +91,7 @@ class ReadStore(RawStore):
             start = 0
             for stop in (PROBED_ROWS, MOST_IN_A_ROW):
                 cells = first_cells(self._source, list(map(Verbatim, takes)), stop)
+                self._kinds_taken |= {from_cells(list(own)).kind for own in cells.values()}
                 rows = np.arange(len(cells[takes[0]]))
                 for at in range(start, len(rows), PROBED_ROWS):
                     task = Task(cells, rows, rows)[at : at + PROBED_ROWS]
@@ -125,10 +127,17 @@ class ReadStore(RawStore):
     @lazy
     def encoder(self) -> Encoder:
         own = plan(self, self._wiring.options, self._inherited)
-        picks = self._wiring.picks
-        if self._inherited or not any(address[1:] for address in picks.values()):
+        if self._inherited:
             return own
-        return Encoder(replace(own.schema, picks=tuple(picks.items())), own.bindings)
+        schema, picks, sources = own.schema, self._wiring.picks, self._wiring.sources
+        if any(address[1:] for address in picks.values()):
+            schema = replace(schema, picks=tuple(picks.items()))
+        if self.options.read is not None:  # Unread rows could pass for these, and so must not.
+            results = [at for at in own.addresses(list(own.fields)) if is_result(sources[at])]
+            alike = {at for at, c in self.sample(results).items() if c.kind in self._kinds_taken}
+            roles = {str(path[0]) for path in own.fields if alike & set(own.addresses([path]))}
+            schema = replace(schema, read=tuple(sorted(roles)))
+        return Encoder(schema, own.bindings)
 
     @lazy
     def _late(self) -> list[KeyPath]:
