@@ -51,7 +51,7 @@ def test_bool_labels_and_one_column_of_scores():
 @pytest.mark.parametrize(
     ("y", "options", "message"),
     [
-        ([[1, 1, 0]] * 4, {"n_classes": 3}, "multi-label .* leave n_classes unset"),
+        ([[1, 1, 0]] * 4, {"n_classes": 3}, "multi_label=True.* leave n_classes unset"),
         ([[0.1, 0.9]] * 4, {"n_classes": 2}, "soft labels"),
         (list("abab"), {"n_classes": 3}, "has 2 classes: 'a', 'b'"),
         (list("abab"), {"classes": ["a", "c"]}, "unknown class in 2 rows, first in row 1: 'b'"),

@@ -9,7 +9,8 @@ import pytest
 import tensorflow as tf
 from support import eventually, run_python
 
-from tffeed import DataFeeder, machine
+from tffeed import DataFeeder
+from tffeed.core import machine
 
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="Only glibc's malloc is affected.")

@@ -39,7 +39,8 @@ def check_numbers(
                 own = f' If these are names, pass dtype={{{keys[0]!r}: "string"}}.'
                 with faults.at(address):
                     refuse_strays(source.whole_column(address), "" if needed else own)
-                    as_text.append(address)
+                    if column.kind == "text":  # Among mixed cells, the codec names the row.
+                        as_text.append(address)
     if faults.found:
         raise faults.error()
     if as_text:

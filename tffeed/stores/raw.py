@@ -162,6 +162,7 @@ class RawStore(Store):
 
     def column(self, name: Any, option: str) -> Column:
         address = self.address_of(name, option)
+        self.check_unchanged()
         if self._watch:
             self._watch.check([address], learnt_from=True)
         return self.whole_column(address)

@@ -114,7 +114,7 @@ def _cancel_if_failed(specs: Sequence[Any], number: Tensor, handle: Tensor) -> l
 
 @_shared
 def _has_rows(wire: Wire) -> Any:
-    return _trace(lambda size, count, has_rows, *_: has_rows, *wire.specs)
+    return _trace(lambda size, count, has_rows, *values: has_rows, *wire.specs)
 
 
 @_shared
