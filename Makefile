@@ -2,7 +2,7 @@ PYTHON ?= python3
 PYTEST = -m pytest -q -n 2
 export TF_CPP_MIN_LOG_LEVEL ?= 2
 
-.PHONY: demo test lint test-compat bench bench-wide soak notebooks
+.PHONY: demo test test-slow lint test-compat bench bench-wide soak notebooks
 
 # Makes the environment that holds the target, and installs $(1) into it.
 define install
@@ -18,7 +18,10 @@ demo: .venv/has-demo
 	.venv/bin/python examples/digits.py
 
 test: .venv/has-test
-	.venv/bin/python $(PYTEST)
+	.venv/bin/python $(PYTEST) -m "not slow"
+
+test-slow: .venv/has-test
+	.venv/bin/python $(PYTEST) -m slow
 
 lint: .venv/has-lint
 	.venv/bin/ruff check .
@@ -39,6 +42,7 @@ test-compat: .venvs/tf215/ready .venvs/jax/ready
 	$(PYTHON) tests/check_install.py
 
 bench: .venv/has-test .venv/has-peers
+	.venv/bin/python -m benchmarks.jobs
 	.venv/bin/python -m benchmarks main
 	.venv/bin/python -m benchmarks.budgets
 	.venv/bin/python -m benchmarks.images

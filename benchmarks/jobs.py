@@ -160,7 +160,7 @@ def bucketed_text(folder, n=20_000, batch_size=64):
             batch = tf.gather(rows, at)
             longest = tf.cast(batch.bounding_shape(1), tf.int32)
             width = tf.gather(bounds, tf.searchsorted(bounds, [longest])[0])
-            return batch.to_tensor(shape=[None, width]), tf.gather(labels, at)
+            return batch.to_tensor(shape=tf.stack([-1, width])), tf.gather(labels, at)
 
         order = partial(peers.by_length, lengths, batch_size)
         return peers.by_positions(n, batch_size, "train", take, order)

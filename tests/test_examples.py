@@ -41,6 +41,7 @@ def test_example(name, has_learnt, monkeypatch):
     assert has_learnt(runpy.run_path(str(ROOT / "examples" / f"{name}.py")))
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap")
 @pytest.mark.parametrize("flags", [[], ["--cluster"]])
 def test_larger_than_memory(flags):
@@ -50,6 +51,7 @@ def test_larger_than_memory(flags):
     assert float(result.stdout.split()[-1]) > 0.95
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", sorted((ROOT / "notebooks").glob("*.ipynb")), ids=lambda p: p.stem)
 def test_notebook(path):
     def pictures(notebook):
