@@ -51,6 +51,7 @@ bench: .venv/has-test .venv/has-peers
 	.venv/bin/python -m benchmarks.sequences
 	.venv/bin/python -m benchmarks.mixing
 	.venv/bin/python -m benchmarks.running
+	.venv/bin/python -m benchmarks.features
 
 bench-wide: .venv/has-test .venv/has-peers
 	.venv/bin/python -m benchmarks wide

@@ -91,7 +91,7 @@ def stream_memory():
 def dask_memory(gigabytes):
     n = gigabytes * 10**9 // 512
     x = da.arange(n, chunks=65_536, dtype="f8")[:, None] + np.linspace(0, 1, 64)
-    used = extra_megabytes(lambda: one_pass(DaskDataFeeder(x, batch_size=1024)))
+    used = extra_megabytes(lambda: one_pass(DaskDataFeeder(x, batch_size=1024, dtype="float32")))
     yield f"extra memory: {gigabytes} GB in dask, 32 MiB chunks, default buffer", used
 
 

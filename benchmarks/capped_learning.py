@@ -9,7 +9,7 @@ import dask.dataframe as dd
 
 from tffeed import DaskDataFeeder
 
-CAP = 1 << 30
+CAP = 3 << 29  # It counts addresses, and so threads' stacks and malloc's reserves too.
 
 
 def learn(folder):
@@ -29,7 +29,8 @@ def main(folder):
         start = time.perf_counter()
         job(folder)
         times[job].append(time.perf_counter() - start)
-    note = f"{size / 2**30:.1f} GiB under a cap of {CAP >> 30} GiB"
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10
+    note = f"{size / 2**30:.1f} GiB under a cap of {CAP / 2**30} GiB; {peak} MiB resident at most"
     print(*map(statistics.median, times.values()), note)
 
 

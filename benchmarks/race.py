@@ -95,7 +95,7 @@ def race(case, interface="dataset", mode="train", hook=None, appended=None):
         ways = {"tffeed": prepared(lambda: finish(feeder().dataset(mode)))} | ways
 
     rows = _same_rows({name: way() for name, way in ways.items()})
-    runs = {name: _runner(interface, mode, way, case.fresh) for name, way in ways.items()}
+    runs = {name: runner(interface, mode, way, case.fresh) for name, way in ways.items()}
     if interface == "fit" and case.fit_arrays and not hook:
         model = _model(ways["tffeed"]())
         runs["Keras on arrays"] = lambda: case.fit_arrays(model, mode)
@@ -104,7 +104,7 @@ def race(case, interface="dataset", mode="train", hook=None, appended=None):
         runs["bare work"] = lambda: case.limit(mode)
     if interface in ("dataset", "loop", "fit") and not appended:
         floor = _ready_made(ways["tffeed"](), rows)
-        runs["TensorFlow alone"] = _runner(interface, mode, lambda: floor, False)
+        runs["TensorFlow alone"] = runner(interface, mode, lambda: floor, False)
     return Result(rows, medians(runs), peers, case.usual)
 
 
@@ -138,7 +138,7 @@ def _ready_made(dataset, rows):
     return tf.data.Dataset.from_tensors(batch).repeat(steps).with_options(options)
 
 
-def _runner(interface, mode, way, fresh):
+def runner(interface, mode, way, fresh):
     if interface == "fit":
         model = _model(way())
         if mode == "predict":

@@ -7,8 +7,10 @@ import os
 import subprocess
 import sys
 import tempfile
+from contextlib import redirect_stdout
 from functools import partial
 from importlib.metadata import distribution
+from io import StringIO
 
 import keras
 import numpy as np
@@ -110,7 +112,8 @@ def train_feature_space(frame):
         },
         output_mode="dict",
     )
-    space.adapt(tf.data.Dataset.from_tensors(columns))
+    with redirect_stdout(StringIO()):  # It prints a progress bar for each column.
+        space.adapt(tf.data.Dataset.from_tensors(columns))
     sizes = [space.preprocessors[name].vocabulary_size() for name in TEXTS]
     starts = np.cumsum([0, *sizes])
 
@@ -170,7 +173,7 @@ def parquet():
     """In a process of its own, which is capped and has no TensorFlow."""
     with tempfile.TemporaryDirectory() as folder:
         frame = flights()
-        for number in range(64):
+        for number in range(80):
             part = frame.sample(frac=1, replace=True, random_state=number, ignore_index=True)
             part.to_parquet(f"{folder}/{number}.parquet")
         command = [sys.executable, "-m", "benchmarks.capped_learning", folder]
