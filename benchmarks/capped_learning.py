@@ -29,8 +29,7 @@ def main(folder):
         start = time.perf_counter()
         job(folder)
         times[job].append(time.perf_counter() - start)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10
-    note = f"{size / 2**30:.1f} GiB under a cap of {CAP / 2**30} GiB; {peak} MiB resident at most"
+    note = f"{size / 2**30:.1f} GiB under a cap of {CAP / 2**30} GiB"
     print(*map(statistics.median, times.values()), note)
 
 
