@@ -169,3 +169,10 @@ def test_it_needs_no_tensorflow_and_changes_no_setting(folder):
         assert before == (dict(os.environ), Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES)
     """
     subprocess.run([sys.executable, "-c", textwrap.dedent(program)], check=True)
+
+
+def test_a_listing_is_read_by_its_path_column(folder):
+    photos, files = from_folder(folder, SIZE), list_folder(folder)
+    with pytest.raises(DataError, match="Give that column alone"):
+        next(photos.with_data(files).batches("predict"))
+    assert next(photos.with_data(files.path).batches("predict")).x.shape == (12, *SIZE, 3)

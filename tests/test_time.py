@@ -253,3 +253,12 @@ def test_what_a_forecast_refuses():
     ]:
         with pytest.raises((ValueError, DataError), match=message):
             call()
+
+
+def test_new_rows_for_finished_windows_are_sent_to_the_feeder_that_cuts():
+    rows = pd.DataFrame({"shop": np.repeat(["a", "b"], 10), "sales": np.arange(20.0)})
+    windows = DataFeeder(rows, target="sales", columns=["sales"]).windows(3, groups="shop")
+    for finished in (windows.latest(), windows.cache()):
+        with pytest.raises(DataError, match=r"the feeder that windows\(\) returned"):
+            next(finished.with_data(rows).batches("predict"))
+    assert windows.with_data(rows).latest().n_samples == 2

@@ -45,9 +45,10 @@ class Encoder:
         for path in paths:
             field, (addresses, matrix, _) = self.fields[path], self.bindings[path]
             if matrix and not field.takes_columns(len(addresses)):
+                cut = " To cut windows, call with_data on the feeder that windows() returned."
                 raise DataError(
                     f"{describe(path)} has {len(addresses)} columns, but the encoding expects "
-                    f"rows of shape {field.shape}."
+                    f"rows of shape {field.shape}.{cut if len(field.shape) == 2 else ''}"
                 )
             admitted[path] = field.admit([(at, raw[at]) for at in addresses], matrix, faults)
             if field.ragged and admitted[path]:

@@ -102,8 +102,8 @@ def _only(value: Any) -> Any:
         return value
     if len(value) != 1:
         raise TypeError(
-            f"An image is read from one column, but the row has {list(value)}. Name it: "
-            f"read={{{next(iter(value))!r}: Read(size)}}."
+            f"An image is read from one column, but the row has {list(value)}. Give that "
+            f"column alone, or name it: read={{{next(iter(value))!r}: Read(size)}}."
         )
     return next(iter(value.values()))
 
