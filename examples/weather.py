@@ -26,6 +26,7 @@ inputs = train.keras_inputs()
 past, future = (keras.layers.Flatten()(inputs[side]["numbers"]) for side in ("past", "future"))
 joined = keras.layers.Concatenate()([past, future])
 model = keras.Model(inputs, keras.layers.Dense(len(HOURS), kernel_initializer="zeros")(joined))
+model.input_spec = None  # Keras 2 fails in its own check of nested inputs.
 rate = keras.optimizers.schedules.CosineDecay(0.005, 12 * len(train))
 model.compile(keras.optimizers.Adam(rate), "mae")
 model.fit(train.dataset("train"), epochs=12, shuffle=False, verbose=0)
