@@ -32,6 +32,7 @@ _SUMMARIES_PER_READER = 16  # At a time, since they wait in memory for those bef
 
 class ChunkStore(RawStore):
     access, can_summarise = Access.BY_CHUNK, True
+    _edges: Array | None = None
 
     @abstractmethod
     def read(
@@ -44,6 +45,13 @@ class ChunkStore(RawStore):
 
     def require_fixed_rows(self, addresses: Sequence[Address], chunks: Collection[int]) -> None:
         """Refuse, now or when they are read, if rows move between or within these chunks."""
+
+    @property
+    def edges(self) -> Array:
+        if self._edges is None:  # Sampling counts the chunks' rows.
+            self.sample(self.encoder.addresses(list(self.fields)))
+        assert self._edges is not None
+        return self._edges
 
     @property
     def n_rows(self) -> int:

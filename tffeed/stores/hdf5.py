@@ -57,14 +57,10 @@ class HDF5Store(ChunkStore):
     def must_reopen(self, options: Options, changes: Collection[str]) -> bool:
         return "shuffle_buffer" in changes or super().must_reopen(options, changes)
 
-    @property
-    def edges(self) -> Array:
-        return self._edges
-
     def sample(
         self, addresses: Sequence[Address], labels: Collection[Address] = ()
     ) -> dict[Address, Column]:
-        heads = self._columns(addresses, 0, min(SAMPLE_ROWS, int(self._edges[1])))
+        heads = self._columns(addresses, 0, min(SAMPLE_ROWS, int(self.edges[1])))
         varying = [at for at in addresses if by_leaf(self.leaves, [at]).keys() & self._spots.keys()]
         for address, spots in read_columns(self._spots, varying).items():
             if spots.row_bytes > 2 * heads[address].row_bytes:  # The first rows are not typical.
@@ -78,10 +74,10 @@ class HDF5Store(ChunkStore):
         deliver: Callable[[int, T], None],
     ) -> None:
         for path in by_leaf(self.leaves, addresses):
-            if (length := _current_length(path, self.leaves[path])) < self._edges[-1]:
-                raise _shrunk(path, length, self._edges[-1])
+            if (length := _current_length(path, self.leaves[path])) < self.edges[-1]:
+                raise _shrunk(path, length, self.edges[-1])
         for chunk, work in jobs.items():
-            start, stop = self._edges[chunk : chunk + 2].tolist()
+            start, stop = self.edges[chunk : chunk + 2].tolist()
             deliver(chunk, work(self._columns(addresses, start, stop), start))
 
     def _columns(
@@ -90,7 +86,7 @@ class HDF5Store(ChunkStore):
         parts = {at: cut(self.leaves[at], start, stop) for at in by_leaf(self.leaves, addresses)}
         for path, part in parts.items():
             if n_rows(path, part) != stop - start:
-                raise _shrunk(path, n_rows(path, self.leaves[path]), self._edges[-1])
+                raise _shrunk(path, n_rows(path, self.leaves[path]), self.edges[-1])
         return read_columns(parts, addresses)
 
 

@@ -29,7 +29,7 @@ from tffeed.convert.libraries import adapter_of
 from tffeed.convert.libraries.base import LazyTable
 from tffeed.core.column import Column, offsets_of
 from tffeed.core.errors import DataError
-from tffeed.core.keys import Address, Array, KeyPath, describe
+from tffeed.core.keys import Address, KeyPath, describe
 from tffeed.encode.plan import plan
 from tffeed.stores.chunks import ChunkStore, T, Work
 from tffeed.stores.heads import head_of, telling_heads
@@ -46,16 +46,9 @@ class QueryStore(ChunkStore):
         }
 
     def _begin(self) -> None:
-        self._edges: Array | None = None
+        self._edges = None
         if not self.is_planned:
             self.encoder = plan(self, self.options, self._inherited)
-
-    @property
-    def edges(self) -> Array:
-        if self._edges is None:  # It was given its encoder.
-            self.sample(self.encoder.addresses(list(self.fields)))
-        assert self._edges is not None
-        return self._edges
 
     def sample(
         self, addresses: Sequence[Address], labels: Collection[Address] = ()

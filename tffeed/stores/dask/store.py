@@ -70,18 +70,11 @@ class DaskStore(ChunkStore):
         """What has been counted stays, but the chunks are chosen anew."""
         self._plans: dict[tuple[Address, ...], Plan] = {}
         self._sampled: set[Address] = set()
-        self._edges: Array | None = None
+        self._edges = None
 
     @property
     def parallelism(self) -> int:
         return parallelism()
-
-    @property
-    def edges(self) -> Array:
-        if self._edges is None:  # Planning counts the partitions.
-            self.sample(self.encoder.addresses(list(self.fields)))
-        assert self._edges is not None
-        return self._edges
 
     def sample(
         self, addresses: Sequence[Address], labels: Collection[Address] = ()
