@@ -28,7 +28,7 @@ def test_imports_run_one_way(file):
     floor = file.relative_to(ROOT / "tffeed").parts[0].removesuffix(".py")
     for module in imports(ast.parse(file.read_text())):
         package, _, rest = module.partition(".")
-        assert package != "tensorflow" or file.parent.name == "tf"
+        assert package != "tensorflow" or "tf" in file.relative_to(ROOT).parts
         if package == "tffeed":
             assert FLOORS.index(rest.split(".")[0]) <= FLOORS.index(floor), module
 

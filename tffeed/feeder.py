@@ -96,7 +96,7 @@ class Feeder:
             last_batch: Overrides the feeder's in "train", and "keep" in the other modes.
         """
         from tffeed.out.tf.dataset import make_dataset
-        from tffeed.out.tf.lift import unconverted
+        from tffeed.out.tf.hooks.lift import unconverted
 
         @unconverted  # Inside a tf.function, AutoGraph would rewrite all of tffeed.
         def build() -> "tf.data.Dataset":
@@ -152,7 +152,7 @@ class Feeder:
                 the batch after its last backup, and ends with the same weights.
             save_freq: "epoch", or the number of batches from one backup to the next.
         """
-        from tffeed.out.tf.resume import make_callback
+        from tffeed.out.tf.keras.resume import make_callback
 
         return make_callback(self._requests, backup_dir, save_freq)
 
@@ -387,7 +387,7 @@ class Feeder:
 
     def keras_inputs(self) -> Any:
         """A `keras.Input` for each leaf of x, in its structure, to build a functional model on."""
-        from tffeed.out.tf.keras import inputs
+        from tffeed.out.tf.keras.inputs import inputs
 
         return inputs(self._slots())
 
@@ -405,7 +405,7 @@ class Feeder:
         Its `serving_default` applies `fill`, `prepare`, `input_map` and the model, and returns
         `scores` and the decoded `labels`.
         """
-        from tffeed.out.tf.export import export
+        from tffeed.out.tf.export.saved_model import export
 
         export(self._requests.request("predict"), model, path)
 

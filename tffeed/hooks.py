@@ -22,7 +22,7 @@ class _PerRow(_Lifted):
         return self._function
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
-        from tffeed.out.tf.rows import map_rows
+        from tffeed.out.tf.hooks.rows import map_rows
 
         return map_rows(self._function, arguments, keywords)
 
@@ -33,7 +33,7 @@ class _NumpyHook(_Lifted):
         self._trials: list[Any] = []
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
-        from tffeed.out.tf.lift import call_numpy
+        from tffeed.out.tf.hooks.lift import call_numpy
 
         return call_numpy(self._function, self._trials, arguments, keywords)
 

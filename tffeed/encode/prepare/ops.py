@@ -1,4 +1,4 @@
-"""The few operations that steps need, in NumPy. `out/tf/serving.py` has them in TensorFlow."""
+"""The few operations that steps need, in NumPy. `out/tf/export` has them in TensorFlow."""
 
 from typing import Any
 

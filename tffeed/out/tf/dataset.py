@@ -6,10 +6,10 @@ import tensorflow as tf
 
 from tffeed.out.tf.bridge import Dataset
 from tffeed.out.tf.elements import Arrange, elements
+from tffeed.out.tf.guards.steps import Guarded, check_seed_is_shared
+from tffeed.out.tf.guards.weights import check_regression_axes
 from tffeed.out.tf.length import among_workers, fits_in_graph, without_length
 from tffeed.out.tf.options import inherited, untuned
-from tffeed.out.tf.steps import Guarded, check_seed_is_shared
-from tffeed.out.tf.weights import check_regression_axes
 from tffeed.run.request import Request
 
 

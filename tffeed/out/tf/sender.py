@@ -10,8 +10,8 @@ from tffeed.core.column import Column
 from tffeed.core.keys import ROLES, Array, KeyPath
 from tffeed.encode.outputs import Slot
 from tffeed.order.schedule import Cut
-from tffeed.out.tf.growth import Growth
-from tffeed.out.tf.hooks import need_stamp
+from tffeed.out.tf.guards.growth import Growth
+from tffeed.out.tf.hooks.apply import need_stamp
 from tffeed.out.tf.passes import Opener
 from tffeed.out.tf.wire import Wire
 from tffeed.run.blocks import Block

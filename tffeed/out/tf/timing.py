@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from tffeed.out.tf import state
 from tffeed.out.tf.dataset import element, make_dataset
 from tffeed.out.tf.elements import elements
+from tffeed.out.tf.keras import state
 from tffeed.out.tf.options import inherited, untuned
 from tffeed.run.request import Request
 

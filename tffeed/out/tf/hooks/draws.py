@@ -16,7 +16,7 @@ import tensorflow as tf
 
 from tffeed.core.signatures import is_layer
 from tffeed.order.random import digest
-from tffeed.out.tf.lift import unconverted
+from tffeed.out.tf.hooks.lift import unconverted
 from tffeed.out.tf.wire import Tensor
 
 _KERAS_2_DRAWS = ("random_normal", "random_uniform", "truncated_normal", "dropout")

@@ -10,7 +10,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tffeed.out.tf import callers
+from tffeed.out.tf.guards import callers
 
 KERAS_3 = hasattr(tf.keras, "ops")
 

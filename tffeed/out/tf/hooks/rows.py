@@ -9,9 +9,9 @@ import tensorflow as tf
 
 from tffeed.core.machine import cores
 from tffeed.core.pad import ROUNDED_LENGTHS, Pad
-from tffeed.out.tf import draws
-from tffeed.out.tf.flow import follow, made_by_rows
-from tffeed.out.tf.lift import asserting, invoke, unconverted
+from tffeed.out.tf.hooks import draws
+from tffeed.out.tf.hooks.flow import follow, made_by_rows
+from tffeed.out.tf.hooks.lift import asserting, invoke, unconverted
 from tffeed.out.tf.wire import Tensor
 
 

@@ -9,10 +9,10 @@ from tffeed.core.arguments import choice, whole
 from tffeed.order.epochs import EpochCounter, Loop
 from tffeed.out.backups import Backup, BackupFolder
 from tffeed.out.fingerprint import fingerprint, require_repeatable
-from tffeed.out.tf import state
-from tffeed.out.tf.fit import Fit
-from tffeed.out.tf.keras import FollowEpochs
-from tffeed.out.tf.steps import request_of
+from tffeed.out.tf.guards.steps import request_of
+from tffeed.out.tf.keras import state
+from tffeed.out.tf.keras.epochs import FollowEpochs
+from tffeed.out.tf.keras.fit import Fit
 from tffeed.run.recipe import Recipe
 from tffeed.run.training import Requests
 from tffeed.stores.pickling import Portable

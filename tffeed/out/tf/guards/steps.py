@@ -8,9 +8,9 @@ from typing import Any
 import tensorflow as tf
 
 from tffeed.core.arguments import require_shared
-from tffeed.out.tf import callers
 from tffeed.out.tf.bridge import Dataset
-from tffeed.out.tf.weights import check_against_losses
+from tffeed.out.tf.guards import callers
+from tffeed.out.tf.guards.weights import check_against_losses
 from tffeed.run.request import Request
 
 

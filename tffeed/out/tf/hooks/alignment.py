@@ -5,8 +5,8 @@ from typing import Any
 import tensorflow as tf
 
 from tffeed.encode.outputs import LabelTraits
-from tffeed.out.tf.flow import follow
-from tffeed.out.tf.lift import asserting
+from tffeed.out.tf.hooks.flow import follow
+from tffeed.out.tf.hooks.lift import asserting
 from tffeed.out.tf.wire import Tensor
 
 _TAKE_WEIGHT = {

@@ -5,7 +5,7 @@ from contextlib import closing
 from typing import Any, TypeVar
 
 from tffeed.core.errors import DataError
-from tffeed.out.tf.callers import counting_fit
+from tffeed.out.tf.guards.callers import counting_fit
 from tffeed.run.passes import Pass
 from tffeed.run.request import Request
 

@@ -9,9 +9,9 @@ import tensorflow as tf
 from tffeed.core.keys import KeyPath, describe, of_role
 from tffeed.core.signatures import is_layer, signature_of
 from tffeed.encode.outputs import LabelTraits
-from tffeed.out.tf.alignment import lie_alike
-from tffeed.out.tf.pixels import Origins, call_and_trace, channels_first
-from tffeed.out.tf.rows import map_rows
+from tffeed.out.tf.hooks.alignment import lie_alike
+from tffeed.out.tf.hooks.pixels import Origins, call_and_trace, channels_first
+from tffeed.out.tf.hooks.rows import map_rows
 from tffeed.out.tf.wire import Tensor
 
 _FIXED = {"CenterCrop", "Resizing"}

@@ -17,11 +17,11 @@ from tffeed.core.signatures import (
     signature_of,
     takes_weight,
 )
-from tffeed.out.tf.alignment import check_turned_alike, still_weighed
-from tffeed.out.tf.draws import drawing_from, has_random_layers
-from tffeed.out.tf.layers import Layers, moving_layers
-from tffeed.out.tf.lift import asserting, invoke
-from tffeed.out.tf.rows import Padded, knowing, note_padding, padding_of, real_steps
+from tffeed.out.tf.hooks.alignment import check_turned_alike, still_weighed
+from tffeed.out.tf.hooks.draws import drawing_from, has_random_layers
+from tffeed.out.tf.hooks.layers import Layers, moving_layers
+from tffeed.out.tf.hooks.lift import asserting, invoke
+from tffeed.out.tf.hooks.rows import Padded, knowing, note_padding, padding_of, real_steps
 from tffeed.out.tf.wire import Tensor
 from tffeed.run.request import Request
 

@@ -13,10 +13,10 @@ from tffeed.core.keys import Address, KeyPath, describe, flatten, rebuild
 from tffeed.derive.mixes import stand_in
 from tffeed.encode.codecs import labels_of
 from tffeed.out.decode import by_label
-from tffeed.out.tf.hooks import apply_hooks
-from tffeed.out.tf.lift import NeedsSample, invoke
+from tffeed.out.tf.export.serving import GraphOps, decoded, encoded, inputs_of
+from tffeed.out.tf.hooks.apply import apply_hooks
+from tffeed.out.tf.hooks.lift import NeedsSample, invoke
 from tffeed.out.tf.sender import notes
-from tffeed.out.tf.serving import GraphOps, decoded, encoded, inputs_of
 from tffeed.run.request import Request
 
 _INSTEAD = "Save feeder.encoding beside the model, and serve it through with_data."

@@ -1,0 +1,1 @@
+"""A feeder and its model as one SavedModel."""

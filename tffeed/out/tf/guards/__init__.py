@@ -1,0 +1,1 @@
+"""Refuse the uses of a dataset that would go wrong in silence."""

@@ -1,0 +1,1 @@
+"""What Keras needs beside a dataset: inputs, and callbacks that follow and resume a fit."""
