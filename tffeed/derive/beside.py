@@ -13,7 +13,7 @@ from tffeed.core.column import Column
 from tffeed.core.errors import DataError
 from tffeed.core.keys import Array, describe, rebuild
 from tffeed.core.tallies import factorize
-from tffeed.encode.binding import split_weights
+from tffeed.encode.fields.binding import split_weights
 from tffeed.order.segments import Items, as_positions
 from tffeed.run.recipe import Recipe
 

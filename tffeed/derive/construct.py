@@ -10,7 +10,7 @@ from tffeed.derive.beside import weights_of_all_rows
 from tffeed.derive.learning import has_learnt
 from tffeed.derive.mixes import stand_in
 from tffeed.derive.windows import cut
-from tffeed.encode.binding import IfPresent, split_weights
+from tffeed.encode.fields.binding import IfPresent, split_weights
 from tffeed.encode.schema import Schema
 from tffeed.order.samplers.drawn import of_other_data
 from tffeed.run.recipe import Recipe

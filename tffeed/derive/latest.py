@@ -16,8 +16,8 @@ from tffeed.derive.beside import checked_values, in_memory
 from tffeed.derive.construct import handed_down
 from tffeed.derive.timeline import ordered, times_of
 from tffeed.derive.windows import warn_of_short_groups
-from tffeed.encode.binding import Binding, addresses_of, find
 from tffeed.encode.encoder import Encoder
+from tffeed.encode.fields.binding import Binding, addresses_of, find
 from tffeed.order.clock import Times
 from tffeed.order.series import Series
 from tffeed.order.views import View, Window

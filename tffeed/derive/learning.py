@@ -13,7 +13,7 @@ from tffeed.core.machine import cores
 from tffeed.core.rows import Rows
 from tffeed.encode.codecs.prepared import Prepared
 from tffeed.encode.codecs.unprepared import Unprepared
-from tffeed.encode.faults import slices
+from tffeed.encode.columns.faults import slices
 from tffeed.encode.prepare.steps import Step
 from tffeed.encode.prepare.study import Study, learnt, subjects, unlearnt
 from tffeed.encode.schema import Schema

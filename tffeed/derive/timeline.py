@@ -5,8 +5,8 @@ import numpy as np
 from tffeed.core.column import Column
 from tffeed.core.errors import DataError
 from tffeed.core.keys import Array
-from tffeed.encode import parsing
-from tffeed.encode.faults import show
+from tffeed.encode.columns import parsing
+from tffeed.encode.columns.faults import show
 from tffeed.order.clock import Times
 from tffeed.order.segments import Items, as_positions
 from tffeed.order.series import Series

@@ -8,8 +8,8 @@ from tffeed.core.column import ALL, Column, Positions
 from tffeed.core.deferred import Deferred
 from tffeed.core.errors import DataError
 from tffeed.core.keys import Address, Array, KeyPath, describe, of_role
-from tffeed.encode.binding import Bindings
-from tffeed.encode.faults import Faults, Origin, Refusal, origin_of, refuse
+from tffeed.encode.columns.faults import Faults, Origin, Refusal, origin_of, refuse
+from tffeed.encode.fields.binding import Bindings
 from tffeed.encode.lengths import refuse_long_rows, truncated
 from tffeed.encode.schema import Schema
 

@@ -8,7 +8,7 @@ from tffeed.core.column import Column, offsets_of, ranges
 from tffeed.core.keys import KeyPath, describe, values_of
 from tffeed.core.pad import Pad
 from tffeed.encode.codecs import Codec
-from tffeed.encode.faults import refuse
+from tffeed.encode.columns.faults import refuse
 
 
 def pad_value(asked: Any) -> Any:

@@ -13,9 +13,9 @@ from tffeed.core.keys import KeyPath
 from tffeed.core.pad import Pad
 from tffeed.encode.codecs import ClassWeights, Codec, Label, labels_of
 from tffeed.encode.codecs.weights import combined
-from tffeed.encode.dtypes import TEXT, Dtype
+from tffeed.encode.columns.dtypes import TEXT, Dtype
+from tffeed.encode.columns.shapes import Shape, row_shape
 from tffeed.encode.encoder import weights_path
-from tffeed.encode.shapes import Shape, row_shape
 
 
 class Slot(NamedTuple):

@@ -9,17 +9,17 @@ from tffeed.core.errors import DataError, listing
 from tffeed.core.keys import Address, KeyPath, of_role
 from tffeed.core.options import AMENDS, ENCODES, FOR_X, FOR_Y, Options, is_set
 from tffeed.encode import codecs
-from tffeed.encode.binding import Bindings, addresses_of, bind, refuse_structs
 from tffeed.encode.codecs import Codec, Values
 from tffeed.encode.codecs.prepared import Prepared
+from tffeed.encode.columns.shapes import row_shape
 from tffeed.encode.encoder import Encoder
-from tffeed.encode.keyed import Keyed
-from tffeed.encode.leaf import Leaf, Sampled, typical
+from tffeed.encode.fields.binding import Bindings, addresses_of, bind, refuse_structs
+from tffeed.encode.fields.keyed import Keyed
+from tffeed.encode.fields.leaf import Leaf, Sampled, typical
+from tffeed.encode.fields.spoilt import check_numbers
 from tffeed.encode.lengths import laid_out, pad_value
-from tffeed.encode.rebinding import rebind
+from tffeed.encode.reuse.rebinding import rebind
 from tffeed.encode.schema import Schema
-from tffeed.encode.shapes import row_shape
-from tffeed.encode.spoilt import check_numbers
 
 _OPTIONS_FOR = {"x": Options.names(FOR_X), "y": Options.names(FOR_Y)}
 

@@ -1,7 +1,7 @@
 """The shapes and dtypes of a batch, after the hooks."""
 
 from tffeed.core.keys import flatten_roles
-from tffeed.encode.dtypes import as_dtype
+from tffeed.encode.columns.dtypes import as_dtype
 from tffeed.encode.outputs import Slot
 from tffeed.run.request import Request
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from tffeed.core.keys import Array, KeyPath, describe, rebuild
 from tffeed.encode.codecs import Classes, Codec
-from tffeed.encode.totals import Moments
+from tffeed.encode.prepare.totals import Moments
 from tffeed.look.table import Table
 from tffeed.run.recipe import Recipe
 from tffeed.run.scan import scan

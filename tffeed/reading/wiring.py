@@ -24,8 +24,8 @@ from tffeed.core.keys import (
     rebuild,
 )
 from tffeed.core.options import Options
-from tffeed.encode.binding import addresses_of, bind, find, split_weights
-from tffeed.encode.keyed import Keyed
+from tffeed.encode.fields.binding import addresses_of, bind, find, split_weights
+from tffeed.encode.fields.keyed import Keyed
 from tffeed.encode.schema import Schema
 from tffeed.reading.code import Code
 from tffeed.reading.collect import Leaf, form_of, outline, parts_of

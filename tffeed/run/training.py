@@ -12,7 +12,7 @@ from tffeed.core.keys import Array, KeyPath
 from tffeed.core.lazy import lazy
 from tffeed.core.options import Mode
 from tffeed.encode.codecs import ClassWeights, Label
-from tffeed.encode.keyed import Keyed
+from tffeed.encode.fields.keyed import Keyed
 from tffeed.order.epochs import EpochCounter
 from tffeed.order.samplers import SAMPLERS
 from tffeed.order.samplers.base import EpochOrder, plain

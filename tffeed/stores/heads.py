@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from tffeed.core.column import SAMPLE_ROWS, Column
 from tffeed.core.keys import Address
-from tffeed.encode.shapes import is_blank
+from tffeed.encode.columns.shapes import is_blank
 
 
 def head_of(column: Column) -> Column:

@@ -17,7 +17,7 @@ from tffeed.core.errors import DataError
 from tffeed.core.keys import Address, Array, KeyPath, of_role
 from tffeed.core.machine import can_spare
 from tffeed.core.tallies import count_values
-from tffeed.encode.faults import origin_of, slices
+from tffeed.encode.columns.faults import origin_of, slices
 from tffeed.stores.base import Access
 from tffeed.stores.raw import RawStore
 

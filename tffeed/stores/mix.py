@@ -12,7 +12,7 @@ from tffeed.core.errors import DataError
 from tffeed.core.keys import Array, KeyPath
 from tffeed.core.options import BAKED, DATA, ENCODES, Options
 from tffeed.encode.codecs import Codec
-from tffeed.encode.common import common_fields
+from tffeed.encode.reuse.common import common_fields
 from tffeed.encode.schema import Schema
 from tffeed.order.random import digest
 from tffeed.stores.base import Access, Store

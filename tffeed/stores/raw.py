@@ -11,11 +11,11 @@ from tffeed.core.column import Column
 from tffeed.core.keys import Address, KeyPath, flatten_roles, of_role
 from tffeed.core.lazy import fresh_copy, lazy
 from tffeed.core.options import DATA, ENCODES, Options
-from tffeed.encode.binding import addresses_of, find_one, split_weights
 from tffeed.encode.codecs import Codec
 from tffeed.encode.encoder import Encoder
+from tffeed.encode.fields.binding import addresses_of, find_one, split_weights
 from tffeed.encode.plan import amended, plan
-from tffeed.encode.records import with_gaps
+from tffeed.encode.reuse.records import with_gaps
 from tffeed.encode.schema import Schema
 from tffeed.stores.base import Store
 from tffeed.stores.unreadable import unreadable

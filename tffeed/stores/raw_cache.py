@@ -10,7 +10,7 @@ from tffeed.core.keys import Array, KeyPath
 from tffeed.core.options import Options
 from tffeed.encode.codecs import Codec
 from tffeed.encode.codecs.prepared import Prepared
-from tffeed.encode.faults import Faults
+from tffeed.encode.columns.faults import Faults
 from tffeed.encode.schema import Schema
 from tffeed.stores.base import Store
 from tffeed.stores.encoded import EncodedStore

@@ -12,7 +12,7 @@ from tffeed.encode.codecs.target import Target
 from tffeed.encode.codecs.unprepared import Unprepared, UnpreparedTarget
 from tffeed.encode.codecs.values import Values
 from tffeed.encode.codecs.weights import Weights
-from tffeed.encode.leaf import Leaf
+from tffeed.encode.fields.leaf import Leaf
 
 __all__ = ["ClassWeights", "Classes", "Codec", "Label", "Tags", "Target", "Values", "Weights"]
 

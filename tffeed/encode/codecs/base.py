@@ -18,11 +18,11 @@ from tffeed.core.errors import listing
 from tffeed.core.keys import Address, Array, KeyPath
 from tffeed.core.lazy import lazy
 from tffeed.core.pad import Pad
-from tffeed.encode.dtypes import Dtype, as_dtype
-from tffeed.encode.faults import Faults
-from tffeed.encode.leaf import Leaf
-from tffeed.encode.padding import padded
-from tffeed.encode.shapes import Shape
+from tffeed.encode.columns.dtypes import Dtype, as_dtype
+from tffeed.encode.columns.faults import Faults
+from tffeed.encode.columns.padding import padded
+from tffeed.encode.columns.shapes import Shape
+from tffeed.encode.fields.leaf import Leaf
 
 Raw = Sequence[tuple[Address, Column]]
 

@@ -12,16 +12,16 @@ from tffeed.core.errors import listing
 from tffeed.core.keys import Array, describe
 from tffeed.core.lazy import lazy
 from tffeed.core.machine import zeros
-from tffeed.encode import casts
-from tffeed.encode.class_search import classes_of, id_shape
 from tffeed.encode.codecs.base import Raw
+from tffeed.encode.codecs.class_search import classes_of, id_shape
 from tffeed.encode.codecs.label import Label
-from tffeed.encode.dtypes import FLOAT32, INT64, as_dtype
-from tffeed.encode.faults import Faults, Refusal
-from tffeed.encode.ids import Numbering
-from tffeed.encode.leaf import Leaf
-from tffeed.encode.scalars import fitted
-from tffeed.encode.shapes import HOLDS, conform
+from tffeed.encode.columns import casts
+from tffeed.encode.columns.dtypes import FLOAT32, INT64, as_dtype
+from tffeed.encode.columns.faults import Faults, Refusal
+from tffeed.encode.columns.ids import Numbering
+from tffeed.encode.columns.scalars import fitted
+from tffeed.encode.columns.shapes import HOLDS, conform
+from tffeed.encode.fields.leaf import Leaf
 
 
 @dataclass(frozen=True)

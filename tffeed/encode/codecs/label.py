@@ -14,12 +14,12 @@ from tffeed.core.errors import DataError
 from tffeed.core.keys import Address, Array, KeyPath, describe
 from tffeed.core.tallies import added_up, count_values
 from tffeed.encode.codecs.base import Codec
-from tffeed.encode.dtypes import FLOAT32
-from tffeed.encode.ids import positions_in
-from tffeed.encode.leaf import Leaf
-from tffeed.encode.padding import padded
-from tffeed.encode.scalars import plain_scalar
-from tffeed.encode.shapes import conform
+from tffeed.encode.columns.dtypes import FLOAT32
+from tffeed.encode.columns.ids import positions_in
+from tffeed.encode.columns.padding import padded
+from tffeed.encode.columns.scalars import plain_scalar
+from tffeed.encode.columns.shapes import conform
+from tffeed.encode.fields.leaf import Leaf
 
 
 class ClassWeights(NamedTuple):

@@ -14,10 +14,10 @@ from tffeed.encode.codecs.base import Codec, Raw, from_plain, to_plain
 from tffeed.encode.codecs.label import Label
 from tffeed.encode.codecs.target import Target
 from tffeed.encode.codecs.unprepared import Unprepared, UnpreparedTarget
-from tffeed.encode.faults import Faults
-from tffeed.encode.keyed import Keyed
-from tffeed.encode.leaf import Leaf
-from tffeed.encode.parsing import parsed
+from tffeed.encode.columns.faults import Faults
+from tffeed.encode.columns.parsing import parsed
+from tffeed.encode.fields.keyed import Keyed
+from tffeed.encode.fields.leaf import Leaf
 from tffeed.encode.prepare.ops import NUMPY, Ops
 from tffeed.encode.prepare.steps import (
     GAP,

@@ -13,16 +13,16 @@ from tffeed.core.errors import DataError
 from tffeed.core.keys import Array, describe
 from tffeed.core.machine import zeros
 from tffeed.core.tallies import count_values
-from tffeed.encode import casts
-from tffeed.encode.class_search import listed_classes, tallied_classes
 from tffeed.encode.codecs.base import Raw
+from tffeed.encode.codecs.class_search import listed_classes, tallied_classes
 from tffeed.encode.codecs.classes import Classes
 from tffeed.encode.codecs.label import ClassWeights
-from tffeed.encode.dtypes import FLOAT32, as_dtype
-from tffeed.encode.faults import Faults, refuse
-from tffeed.encode.ids import Numbering
-from tffeed.encode.leaf import Leaf
-from tffeed.encode.shapes import conform
+from tffeed.encode.columns import casts
+from tffeed.encode.columns.dtypes import FLOAT32, as_dtype
+from tffeed.encode.columns.faults import Faults, refuse
+from tffeed.encode.columns.ids import Numbering
+from tffeed.encode.columns.shapes import conform
+from tffeed.encode.fields.leaf import Leaf
 
 _NO_LISTS = (
     'Give each row a list of its classes, as column.str.split("|") does, or unset multi_label.'

@@ -11,13 +11,13 @@ from tffeed.core.column import Column
 from tffeed.core.errors import listing
 from tffeed.core.keys import Array, describe
 from tffeed.core.tallies import factorize
-from tffeed.encode.casts import Mend
 from tffeed.encode.codecs.label import Label
 from tffeed.encode.codecs.values import Values
-from tffeed.encode.dtypes import is_float
-from tffeed.encode.ids import MEND_GAPS
-from tffeed.encode.leaf import Leaf
-from tffeed.encode.scalars import fitted
+from tffeed.encode.columns.casts import Mend
+from tffeed.encode.columns.dtypes import is_float
+from tffeed.encode.columns.ids import MEND_GAPS
+from tffeed.encode.columns.scalars import fitted
+from tffeed.encode.fields.leaf import Leaf
 
 
 @dataclass(frozen=True)

@@ -14,16 +14,16 @@ import numpy as np
 from tffeed.core.column import ALL, TIMES, Column, Positions
 from tffeed.core.keys import Address, Array, KeyPath, describe
 from tffeed.core.preparing import AS_IT_IS, RULES, Category, ColumnRule, Date, Number
-from tffeed.encode import casts
 from tffeed.encode.codecs.classes import Classes
 from tffeed.encode.codecs.target import Target
 from tffeed.encode.codecs.values import Values
-from tffeed.encode.dtypes import TEXT
-from tffeed.encode.faults import refuse
-from tffeed.encode.keyed import Keyed
-from tffeed.encode.leaf import Leaf
-from tffeed.encode.parsing import NO_TIME, blank
-from tffeed.encode.shapes import row_shape
+from tffeed.encode.columns import casts
+from tffeed.encode.columns.dtypes import TEXT
+from tffeed.encode.columns.faults import refuse
+from tffeed.encode.columns.parsing import NO_TIME, blank
+from tffeed.encode.columns.shapes import row_shape
+from tffeed.encode.fields.keyed import Keyed
+from tffeed.encode.fields.leaf import Leaf
 
 NOT_LEARNT = (
     "This feeder has prepare, and has not learnt yet. Use feeder.learn() to learn from all its "

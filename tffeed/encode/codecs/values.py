@@ -9,15 +9,15 @@ from typing import Any, ClassVar, Self
 from tffeed.convert.cells import cell_kind
 from tffeed.core.column import ALL, TIMES, Column, Positions
 from tffeed.core.keys import KeyPath, describe
-from tffeed.encode import casts
 from tffeed.encode.codecs.base import Codec, Raw
-from tffeed.encode.dtypes import FLOAT32, is_float, may_be_ids
-from tffeed.encode.faults import Faults
-from tffeed.encode.keyed import Keyed
-from tffeed.encode.leaf import Leaf
-from tffeed.encode.parsing import parsed
-from tffeed.encode.scalars import fitted
-from tffeed.encode.shapes import HOLDS, conform
+from tffeed.encode.columns import casts
+from tffeed.encode.columns.dtypes import FLOAT32, is_float, may_be_ids
+from tffeed.encode.columns.faults import Faults
+from tffeed.encode.columns.parsing import parsed
+from tffeed.encode.columns.scalars import fitted
+from tffeed.encode.columns.shapes import HOLDS, conform
+from tffeed.encode.fields.keyed import Keyed
+from tffeed.encode.fields.leaf import Leaf
 
 # What other libraries take in place of a value.
 _METHODS = {"mean", "median", "mode", "most_frequent", "ffill", "bfill", "interpolate"}

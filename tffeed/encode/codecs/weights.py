@@ -8,12 +8,12 @@ import numpy as np
 from tffeed.core.column import Column
 from tffeed.core.errors import DataError
 from tffeed.core.keys import Array, describe
-from tffeed.encode.casts import Mend
 from tffeed.encode.codecs.label import Label, per_position
 from tffeed.encode.codecs.values import Values
-from tffeed.encode.dtypes import FLOAT32
-from tffeed.encode.leaf import Leaf
-from tffeed.encode.shapes import row_shape
+from tffeed.encode.columns.casts import Mend
+from tffeed.encode.columns.dtypes import FLOAT32
+from tffeed.encode.columns.shapes import row_shape
+from tffeed.encode.fields.leaf import Leaf
 
 
 @dataclass(frozen=True)

@@ -14,11 +14,11 @@ from tffeed.core.column import Column
 from tffeed.core.errors import DataError
 from tffeed.core.keys import Array
 from tffeed.core.preparing import Category, Number
-from tffeed.encode import parsing
-from tffeed.encode.faults import show
+from tffeed.encode.columns import parsing
+from tffeed.encode.columns.faults import show
 from tffeed.encode.prepare.ops import NUMPY
 from tffeed.encode.prepare.steps import DAY, Calendar, Lookup, Scaling, Step, signed_log
-from tffeed.encode.totals import Counts, Median, Moments
+from tffeed.encode.prepare.totals import Counts, Median, Moments
 
 MOST_VALUES = 1_000_000  # In a vocabulary without max_size.
 _MANY_ROWS, _NEARLY_ALL = 1_000, 0.9

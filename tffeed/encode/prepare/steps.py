@@ -15,7 +15,7 @@ import pyarrow as pa
 from tffeed.core.column import Column
 from tffeed.core.keys import Array
 from tffeed.core.lazy import lazy
-from tffeed.encode.parsing import NO_TIME
+from tffeed.encode.columns.parsing import NO_TIME
 from tffeed.encode.prepare.ops import Ops
 
 GAP, UNSEEN, FIRST_VALUE = range(3)  # A column's ids.

@@ -14,7 +14,7 @@ from tffeed.core.rows import Rows
 from tffeed.encode.codecs import Codec
 from tffeed.encode.codecs.prepared import Prepared, PreparedTarget
 from tffeed.encode.codecs.unprepared import Unprepared, UnpreparedTarget
-from tffeed.encode.parsing import NO_TIME, times
+from tffeed.encode.columns.parsing import NO_TIME, times
 from tffeed.encode.prepare.learners import (
     CategoryLearner,
     DateLearner,

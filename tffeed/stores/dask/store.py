@@ -15,7 +15,7 @@ from tffeed.core.column import Column
 from tffeed.core.errors import DataError
 from tffeed.core.keys import Address, Array, KeyPath, describe
 from tffeed.encode.codecs import labels_of
-from tffeed.encode.faults import Refusal
+from tffeed.encode.columns.faults import Refusal
 from tffeed.stores.chunks import ChunkStore, T, Work
 from tffeed.stores.dask import meta
 from tffeed.stores.dask.graph import Graph, parallelism

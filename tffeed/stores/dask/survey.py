@@ -22,7 +22,7 @@ from tffeed.core.errors import DataError
 from tffeed.core.keys import Address, Array, KeyPath, describe
 from tffeed.core.progress import progress
 from tffeed.core.tallies import count_values
-from tffeed.encode.shapes import is_blank
+from tffeed.encode.columns.shapes import is_blank
 from tffeed.stores.dask import meta
 from tffeed.stores.dask.graph import Graph
 from tffeed.stores.dask.isolation import Key

@@ -11,11 +11,11 @@ import pyarrow as pa
 
 from tffeed.core.column import Column, Positions
 from tffeed.core.keys import Address, Array, KeyPath
-from tffeed.encode.binding import Binding
 from tffeed.encode.codecs.base import Codec, Raw
+from tffeed.encode.columns.faults import Faults
 from tffeed.encode.encoder import Encoder
-from tffeed.encode.faults import Faults
-from tffeed.encode.leaf import Leaf
+from tffeed.encode.fields.binding import Binding
+from tffeed.encode.fields.leaf import Leaf
 from tffeed.encode.schema import Schema
 from tffeed.reading.collect import OBJECT_BYTES, size_of
 from tffeed.stores.base import Access

@@ -21,8 +21,8 @@ from tffeed.core.errors import DataError
 from tffeed.core.keys import Address, Array, KeyPath, of_role
 from tffeed.core.lazy import lazy
 from tffeed.core.options import DATA, ENCODES, Options, StreamOptions
-from tffeed.encode.binding import Binding, addresses_of, find
 from tffeed.encode.encoder import Encoder
+from tffeed.encode.fields.binding import Binding, addresses_of, find
 from tffeed.encode.plan import plan
 from tffeed.encode.schema import Schema
 from tffeed.reading.crew import Crew, Pace, Queue

@@ -12,7 +12,7 @@ import numpy as np
 from tffeed.convert.cells import cell_kind, from_cells, plain
 from tffeed.core.column import TIMES, Column, word_buffers
 from tffeed.core.keys import Array
-from tffeed.encode.faults import slices
+from tffeed.encode.columns.faults import slices
 from tffeed.order.random import digest
 
 

@@ -9,7 +9,7 @@ from tffeed.convert.leaves import Layout
 from tffeed.core.column import Column
 from tffeed.core.errors import DataError
 from tffeed.core.keys import Address, Array, describe
-from tffeed.encode.binding import addresses_of, find_one
+from tffeed.encode.fields.binding import addresses_of, find_one
 from tffeed.stores.stream.hashes import mixed, row_hashes
 
 Raw = Mapping[Address, Column]

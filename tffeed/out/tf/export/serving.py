@@ -9,8 +9,8 @@ from tffeed.core.keys import Address, describe
 from tffeed.encode.codecs import Classes, Codec, Label, Values
 from tffeed.encode.codecs.prepared import Prepared, PreparedTarget
 from tffeed.encode.codecs.tags import Tags
-from tffeed.encode.dtypes import is_float
-from tffeed.encode.parsing import NO_TIME
+from tffeed.encode.columns.dtypes import is_float
+from tffeed.encode.columns.parsing import NO_TIME
 from tffeed.encode.prepare.ops import Ops
 from tffeed.encode.prepare.steps import UNSEEN, Lookup, Scaling
 from tffeed.out.tf.wire import Tensor

@@ -6,7 +6,7 @@ from tffeed.core.column import Column, offsets_of, ranges
 from tffeed.core.keys import Array
 from tffeed.core.machine import empty
 from tffeed.core.pad import Pad
-from tffeed.encode.casts import with_word
+from tffeed.encode.columns.casts import with_word
 
 
 def padded(column: Column, how: Pad, batch_size: int, limit: int | None) -> tuple[Column, Array]:

@@ -9,8 +9,8 @@ import pyarrow as pa
 from tffeed.core.column import TIMES, Column, Positions
 from tffeed.core.keys import Array
 from tffeed.core.machine import empty, zeros
-from tffeed.encode.dtypes import Dtype
-from tffeed.encode.faults import refuse
+from tffeed.encode.columns.dtypes import Dtype
+from tffeed.encode.columns.faults import refuse
 
 _TILE_BYTES = 256 << 10  # Transposing more than this at once falls out of the CPU's cache.
 

@@ -8,8 +8,8 @@ import pyarrow as pa
 
 from tffeed.convert.cells import cell_kind, from_cells, is_null, plain
 from tffeed.core.column import Column
-from tffeed.encode.faults import Refusal, refuse, show
-from tffeed.encode.strays import holds_numbers, refuse_strays
+from tffeed.encode.columns.faults import Refusal, refuse, show
+from tffeed.encode.columns.strays import holds_numbers, refuse_strays
 
 Shape = tuple[int | None, ...]
 

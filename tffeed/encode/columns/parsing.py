@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from tffeed.core.column import Column
 from tffeed.core.keys import Array
-from tffeed.encode.faults import refuse
+from tffeed.encode.columns.faults import refuse
 
 NO_TIME = np.iinfo(np.int64).min  # NaT, and the gap among ints.
 

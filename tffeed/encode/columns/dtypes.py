@@ -6,7 +6,7 @@ import numpy as np
 
 from tffeed.core.column import SAMPLE_ROWS, Column
 from tffeed.core.keys import KeyPath, describe
-from tffeed.encode.shapes import Shape
+from tffeed.encode.columns.shapes import Shape
 
 Dtype = np.dtype[Any]
 

@@ -5,7 +5,8 @@ from typing import Any
 from tffeed.convert.leaves import Layout
 from tffeed.core.errors import DataError
 from tffeed.core.keys import KeyPath, describe, of_role
-from tffeed.encode.binding import (
+from tffeed.encode.codecs import Codec, labels_of
+from tffeed.encode.fields.binding import (
     Binding,
     Bindings,
     IfPresent,
@@ -17,7 +18,6 @@ from tffeed.encode.binding import (
     split_weights,
     whole_frame,
 )
-from tffeed.encode.codecs import Codec, labels_of
 from tffeed.encode.schema import Schema
 
 

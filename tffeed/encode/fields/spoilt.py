@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from tffeed.core.column import Column
 from tffeed.core.errors import DataError
 from tffeed.core.keys import Address, describe
-from tffeed.encode.binding import Bindings
 from tffeed.encode.codecs.unprepared import is_prepared
-from tffeed.encode.dtypes import TEXT, parse_dtype
-from tffeed.encode.faults import Faults
-from tffeed.encode.keyed import Keyed
-from tffeed.encode.leaf import Sampled
-from tffeed.encode.strays import holds_numbers, is_surely_spoilt, refuse_strays
+from tffeed.encode.columns.dtypes import TEXT, parse_dtype
+from tffeed.encode.columns.faults import Faults
+from tffeed.encode.columns.strays import holds_numbers, is_surely_spoilt, refuse_strays
+from tffeed.encode.fields.binding import Bindings
+from tffeed.encode.fields.keyed import Keyed
+from tffeed.encode.fields.leaf import Sampled
 
 
 def check_numbers(

@@ -8,9 +8,9 @@ import numpy as np
 from tffeed.convert.cells import cell_kind
 from tffeed.core.column import SAMPLE_ROWS
 from tffeed.core.errors import DataError, listing
-from tffeed.encode.leaf import Form, Leaf
-from tffeed.encode.scalars import plain_scalar
-from tffeed.encode.shapes import Shape, row_shape
+from tffeed.encode.columns.scalars import plain_scalar
+from tffeed.encode.columns.shapes import Shape, row_shape
+from tffeed.encode.fields.leaf import Form, Leaf
 
 
 def classes_of(name: str, leaf: Leaf, form: Form, ignore: Any) -> tuple[Any, ...] | None:

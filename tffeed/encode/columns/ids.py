@@ -10,8 +10,8 @@ from tffeed.core.column import Column
 from tffeed.core.errors import listing
 from tffeed.core.keys import Array
 from tffeed.core.lazy import lazy
-from tffeed.encode.dtypes import Dtype
-from tffeed.encode.faults import Refusal, refuse, show
+from tffeed.encode.columns.dtypes import Dtype
+from tffeed.encode.columns.faults import Refusal, refuse, show
 
 MEND_GAPS = "Drop those rows, or pass ignore_label=np.nan to give them weight 0."
 _MEND_FRACTIONS = "Class labels are whole numbers. For regression or soft labels, unset n_classes."

@@ -12,10 +12,17 @@ from tffeed.core.column import SAMPLE_ROWS, Column
 from tffeed.core.errors import DataError
 from tffeed.core.keys import Address, KeyPath, describe
 from tffeed.core.lazy import lazy
-from tffeed.encode.binding import Binding
-from tffeed.encode.dtypes import FLOAT32, TEXT, Dtype, default_dtype, matrix_dtype, parse_dtype
-from tffeed.encode.keyed import Keyed
-from tffeed.encode.shapes import Shape, is_blank, row_shape
+from tffeed.encode.columns.dtypes import (
+    FLOAT32,
+    TEXT,
+    Dtype,
+    default_dtype,
+    matrix_dtype,
+    parse_dtype,
+)
+from tffeed.encode.columns.shapes import Shape, is_blank, row_shape
+from tffeed.encode.fields.binding import Binding
+from tffeed.encode.fields.keyed import Keyed
 
 
 class Sampled(Protocol):

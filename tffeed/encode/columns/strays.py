@@ -8,7 +8,7 @@ import numpy as np
 from tffeed.convert.cells import cell_kind, is_null
 from tffeed.core.column import Column
 from tffeed.core.keys import Array
-from tffeed.encode.faults import refuse
+from tffeed.encode.columns.faults import refuse
 
 _FIRST_ROWS = 256  # Enough to tell numbers from words.
 _FEWEST_WITH_UNITS = 3

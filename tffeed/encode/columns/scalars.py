@@ -8,9 +8,9 @@ import numpy as np
 
 from tffeed.convert.cells import cell_kind, from_cells, is_null
 from tffeed.core.column import TIMES
-from tffeed.encode.casts import Mend, check, nanoseconds
-from tffeed.encode.dtypes import Dtype, is_float
-from tffeed.encode.faults import Refusal
+from tffeed.encode.columns.casts import Mend, check, nanoseconds
+from tffeed.encode.columns.dtypes import Dtype, is_float
+from tffeed.encode.columns.faults import Refusal
 
 
 def plain_scalar(value: Any) -> Any:

@@ -1,0 +1,1 @@
+"""What codecs do to one column: check, shape, cast, parse, number and pad it."""
