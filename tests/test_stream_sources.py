@@ -6,6 +6,7 @@ import queue
 import random
 import resource
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -75,6 +76,48 @@ def test_a_function_that_cannot_start_again_loses_no_row(kind):
     feeder = StreamingDataFeeder(sources[kind])
     assert feeder.input_shape == (None, 1)
     assert values(feeder) == list(range(100))
+
+
+class Client:
+    __slots__ = ("_pages", "spare")
+
+    def __init__(self, rows):
+        self._pages = {"open": [rows]}
+
+    @property
+    def current(self):
+        return self._pages["open"][0]
+
+    def fetch(self):
+        while (row := next(self.current, None)) is not None:
+            yield row
+
+
+@pytest.mark.parametrize("kind", ["attribute", "method", "class", "popped", "bound", "library"])
+def test_an_iterator_inside_an_object_loses_no_row(kind):
+    rows, stack = iter(range(100)), list(range(100))[::-1]
+    app = SimpleNamespace(feed=SimpleNamespace(rows=rows, stack=stack), client=Client(rows))
+    shared, take = type("Shared", (), {"rows": rows}), rows.__next__
+    wrapper = pytest.importorskip("tqdm").tqdm(rows, disable=True) if kind == "library" else None
+    sources = {
+        "attribute": lambda: app.feed.rows,
+        "method": lambda: app.client.fetch(),
+        "class": lambda: map(int, shared.rows),
+        "popped": lambda: (app.feed.stack.pop() for _ in range(len(app.feed.stack))),
+        "bound": lambda: iter(take, None),
+        "library": lambda: wrapper,
+    }
+    feeder = StreamingDataFeeder(sources[kind])
+    assert feeder.input_shape == (None, 1)
+    assert values(feeder) == list(range(100))
+
+
+def test_an_iterator_that_a_function_never_names_does_not_keep_it_open():
+    app = SimpleNamespace(data=list(range(100)), other=iter(range(5)))
+    feeder = StreamingDataFeeder(lambda: list(app.data))
+    assert feeder.input_shape == (None, 1)
+    app.data.reverse()
+    assert values(feeder) == app.data
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")

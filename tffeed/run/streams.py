@@ -4,12 +4,10 @@ from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from itertools import repeat
 
-from tffeed.core.errors import DataError
 from tffeed.core.rows import Rows, join
 from tffeed.order.schedule import Cut, Schedule
 from tffeed.run.blocks import Part, Span
 from tffeed.run.request import Request
-from tffeed.stores.stream.cursor import SPENT
 from tffeed.stores.stream.place import Pacing, Place
 
 
@@ -31,14 +29,7 @@ class StreamSupply:
     def parts(self, spans: Iterable[Span]) -> Generator[Part | None, None, None]:
         walk = self._batches if self._request.batch_size else self._ready_made
         with closing(self._request.recipe.store.open(self._pacing)) as place:
-            parts = (part for span in spans for part in walk(place, span))
-            while True:
-                with place.turn():
-                    try:
-                        part = next(parts)
-                    except StopIteration:
-                        return
-                yield part
+            yield from place.guarded(part for span in spans for part in walk(place, span))
 
     def _batches(self, place: Place, span: Span) -> Iterator[Part | None]:
         request, stride, (epoch, step, last) = self._request, self._stride, span
@@ -47,12 +38,9 @@ class StreamSupply:
         start = divmod(known.position(epoch, step), known.n) if known else (epoch, 0)
         yield from place.seek(*start, replays)
         while not known or step < (last or known.steps):
-            yield from place.cursor.fill(stride)
-            have = place.cursor.available
-            if not (known or done + have):
-                raise DataError(SPENT)
+            have = yield from place.wait_for(stride)
             # Until a stream of unknown length ends, it looks like one that ends on a full batch.
-            seen = done + (have if place.cursor.ended else have - have % stride)
+            seen = done + (have if place.ended else have - have % stride)
             schedule = known or request.schedule_of(seen)
             if step == schedule.steps:
                 if have:  # The short batch that "discard" drops.
@@ -66,15 +54,11 @@ class StreamSupply:
 
     def _ready_made(self, place: Place, span: Span) -> Iterator[Part | None]:
         yield from place.seek(span.epoch, 0)
-        step, cursor = 0, place.cursor
+        step = 0
         while True:
-            yield from cursor.fill(1)
-            if not cursor.available:
-                if not step:
-                    raise DataError(SPENT)
+            count, size = yield from place.wait_for_batches()
+            if not count:
                 return
-            yield from cursor.fill(cursor.run_of_equal_items()[0])
-            size, count = cursor.run_of_equal_items()
             count = 1 if self._request.one_by_one else count
             yield _part(Cut(span.epoch, step, count, size), place.take(count * size))
             step += count
@@ -85,7 +69,7 @@ def _rows(place: Place, schedule: Schedule, cut: Cut, replays: bool) -> Generato
     steps, parts = (cut.step, cut.step + cut.batches), []
     for epoch, start, stop in schedule.spans(*(schedule.position(cut.epoch, at) for at in steps)):
         yield from place.seek(epoch, start, replays)
-        yield from place.cursor.fill(stop - start)
+        yield from place.wait_for(stop - start)
         parts.append(place.take(stop - start))
     rows = join(parts)
     return rows.take(schedule.interleaved(*steps)) if schedule.shard.workers > 1 else rows

@@ -1,6 +1,5 @@
 """Carry columns through a store as Python values, so that buffers hold paths and not files."""
 
-from collections import deque
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
@@ -72,10 +71,8 @@ def first_cells(store: RawStore, addresses: Sequence[Address], most: int) -> dic
         return {at: columns[carried(at)].values for at in addresses}
     if most <= PROBED_ROWS or store.access == Access.ONCE:
         return {at: cells_of(own.take(slice(0, most))) for at, own in seen.items()}
-    with closing(store.open(Pacing(1, OBJECT_BYTES, None, 1, True))) as place:
-        deque(place.seek(0, 0), 0)
-        deque(place.cursor.fill(most), 0)
-        columns = place.take(min(most, place.cursor.available)).columns
+    with closing(store.open(Pacing(1, OBJECT_BYTES, look=True))) as place:
+        columns = place.first(most).columns
     return {at: columns[carried(at)].values for at in addresses}
 
 

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Generator
 from contextlib import suppress
+from itertools import islice, takewhile
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from tffeed.core.machine import POLL_SECONDS
 from tffeed.core.rows import Rows, join
 from tffeed.encode.encoder import Encoder
 from tffeed.order.segments import Items, as_positions
-from tffeed.stores.stream.items import Parcel
+from tffeed.stores.stream.items import Packer, Parcel
 from tffeed.stores.stream.reader import Reader
 from tffeed.stores.stream.sieve import Raw, Sifter
 
@@ -31,14 +32,15 @@ class Cursor:
     ) -> None:
         self.reader, self.encoder = reader, encoder
         self._n_samples, self._sifter = n_samples, sifter
-        self.addresses = list(
-            dict.fromkeys(encoder.addresses([*encoder.fields]) + sifter.addresses)
-        )
+        fed = encoder.addresses(list(encoder.fields))
+        self.addresses = list(dict.fromkeys(fed + sifter.addresses))
         self._first: dict[KeyPath, Column] = {}
-        self._ready: deque[tuple[Rows, Items]] = deque()
-        self._unmixed: list[Rows] = []
         self._mixer: Mixer | None = None
-        self._n_ready = self._n_unmixed = self._buffer = self._guard = 0
+        self._buffer = self._guard = 0
+        # Rows wait in `_unmixed` for a full buffer, and then in `_ready` with their order.
+        self._unmixed: list[Rows] = []
+        self._ready: deque[tuple[Rows, Items]] = deque()
+        self._n_unmixed = self._n_ready = 0
         self.handed_over = self._received = 0
         self._seen = 0  # Those received, and those of a split's other parts.
         self.ended = False
@@ -64,25 +66,26 @@ class Cursor:
         unsure = self._received - self._n_unmixed - max(0, self._n_samples - self._guard)
         return self._n_ready - max(0, unsure)
 
-    def run_of_equal_items(self) -> tuple[int, int]:
-        """The rows in the next received item, and how many available items in a row match it."""
-        size, count = len(self._ready[0][1]), 0
-        for _, picks in self._ready:
-            if len(picks) != size or (count + 1) * size > self.available:
-                break
-            count += 1
-        return size, count
+    @property
+    def next_item_size(self) -> int:
+        return len(self._ready[0][1])
 
-    def fill(self, wanted: int) -> Generator[None, None, None]:
-        """Wait until `wanted` rows are available, or the stream has ended."""
+    def count_items_of(self, size: int) -> int:
+        """How many of the next available items have that many rows."""
+        sizes = (len(picks) for _, picks in islice(self._ready, self.available // size))
+        return sum(1 for _ in takewhile(size.__eq__, sizes))
+
+    def fill(self, wanted: int) -> Generator[None, None, int]:
+        """Wait until `wanted` rows are available, or the stream has ended. Returns how many are."""
         if self._mixer and self._n_ready and self._n_ready + self._n_unmixed < 2 * self._buffer:
             self._receive(0)  # Fill the next buffer while this one is served.
-        while self.available < wanted and not self.ended:
+        while (available := self.available) < wanted and not self.ended:
             if self._error:
                 raise self._error
             self._receive(POLL_SECONDS)
             if self.available < wanted:
                 yield None
+        return available
 
     def pop(self, count: int) -> Rows:
         parts = []
@@ -118,24 +121,24 @@ class Cursor:
         self._release()
 
     def _encode(self, parcels: list[Parcel]) -> None:
-        packer, addresses = self.reader.packer, self.addresses
+        packer = self.reader.packer
         assert packer is not None
         if parcels[1:] and packer.merges:
             # After a fault, go one by one, so that timing does not decide which batches arrive.
             with suppress(DataError):
-                self._accept(packer.unpack(parcels, addresses), parcels)
+                self._accept(packer, parcels)
                 return
         for parcel in parcels:
-            self._accept(packer.unpack([parcel], addresses), [parcel])
+            self._accept(packer, [parcel])
 
-    def _accept(self, raw: Raw, parcels: list[Parcel]) -> None:
+    def _accept(self, packer: Packer, parcels: list[Parcel]) -> None:
         start, stop = parcels[0].start, parcels[-1].start + parcels[-1].size
         if start != self._seen:
             raise DataError(
                 f"Rows {self._seen} to {start - 1} of this one-shot stream were lost when a "
                 "pass was interrupted. Make a new iterator and a new feeder."
             )
-        columns, _ = rows = self._encoded(raw, start)
+        columns, _ = rows = self._encoded(packer.unpack(parcels, self.addresses), start)
         if self._n_samples is not None and self._received + rows.size > self._n_samples:
             raise self._miscount("more")
         shared = () if start else columns.keys() & self._first.keys()
@@ -150,10 +153,7 @@ class Cursor:
         self._received, self._seen = self._received + rows.size, stop
 
     def _encoded(self, raw: Raw, start: int) -> Rows:
-        if self._sifter:
-            raw, positions = self._sifter.sifted(raw, start)
-        else:
-            positions = np.arange(start, start + len(next(iter(raw.values()))))
+        raw, positions = self._sifter.sifted(raw, start)
         paths = list(self.encoder.fields) if len(positions) else []
         return Rows(self.encoder.encode_to_keep(paths, raw, positions), positions)
 

@@ -4,7 +4,9 @@
 they must never change.
 """
 
+import math
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -12,15 +14,15 @@ import numpy as np
 from tffeed.convert.cells import cell_kind, from_cells, plain
 from tffeed.core.column import TIMES, Column, word_buffers
 from tffeed.core.keys import Array
-from tffeed.encode.columns.faults import slices
 from tffeed.order.random import digest
+
+_VALUES_AT_ONCE = 1 << 15  # Their temporary arrays stay in the CPU's cache.
 
 
 def row_hashes(column: Column) -> Array:
-    if column.sparse or column.values.size > 1 << 20:
-        parts = slices(len(column), 8 * column.row_bytes)
-        return np.concatenate([_hashes(column.take(rows).dense()) for rows in parts])
-    return _hashes(column)
+    step = max(1, _VALUES_AT_ONCE * len(column) // max(1, math.prod(column.values.shape)))
+    parts = (column.take(slice(at, at + step)) for at in range(0, len(column), step))
+    return np.concatenate([_hashes(part.dense()) for part in parts])
 
 
 def mixed(values: Array, *key: int | str) -> Array:
@@ -32,7 +34,7 @@ def mixed(values: Array, *key: int | str) -> Array:
 
 
 def _hashes(column: Column) -> Array:
-    codes, width = _codes(column), int(np.prod(column.values.shape[1:]))
+    codes, width = _codes(column), math.prod(column.values.shape[1:])
     if column.offsets is None:
         return np.asarray(codes.reshape(len(column), width) @ _factors(width))
     return _sums(codes.ravel(), column.offsets * width)
@@ -51,18 +53,18 @@ def _codes(column: Column) -> Array:
     elif column.values.dtype.kind in "biu":
         codes = column.values.astype(np.uint64)
     else:
-        codes = _of_floats(column.values.real.astype(np.float64))
+        codes = _of_floats(column.values.real.astype(np.float64).ravel())
     codes = codes.reshape(column.values.shape)
     codes[column.gaps()] = 0
     return np.asarray(codes)
 
 
 def _of_floats(values: Array) -> Array:
-    with np.errstate(invalid="ignore"):
-        whole = values.astype(np.int64)
-    bits = values.view(np.uint64)
-    is_whole = (whole == values) & (abs(values) < 2.0**63)
-    return np.where(is_whole, whole.view(np.uint64), bits ^ (bits >> np.uint64(32)))
+    codes = values.view(np.uint64) >> np.uint64(32)
+    codes ^= values.view(np.uint64)
+    whole = np.flatnonzero((np.trunc(values) == values) & (abs(values) < 2.0**63))
+    codes[whole] = values[whole].astype(np.int64).view(np.uint64)
+    return codes
 
 
 def _of_cell(cell: Any) -> int:
@@ -85,6 +87,7 @@ def _sums(codes: Array, offsets: Array) -> Array:
     return np.diff(totals[offsets])
 
 
+@lru_cache(16)
 def _factors(count: int) -> Array:
     """An odd number for each place in a row. The first is 1, so that [v] hashes like v."""
     factors = mixed(np.arange(count, dtype=np.uint64), "place") | np.uint64(1)

@@ -22,14 +22,15 @@ class Parcel(NamedTuple):
 
     start: int
     size: int
-    content: Any
+    leaves: dict[KeyPath, Any]
 
 
 class Packer(ABC):
     """Knows the structure of a stream's items from its first one."""
 
     layout: Layout
-    merges = False
+    merges = False  # Whether its items are single rows, so that parcels can be cut and joined.
+    width = 1  # The entries that `pack` adds for each item.
 
     def __init__(self, stream: Stream, first: Any) -> None:
         self._paths = stream.paths
@@ -62,7 +63,7 @@ class Packer(ABC):
         """Read the items into `into`. Another thread stops it early by appending to `halt`."""
 
     @abstractmethod
-    def parcels(self, start: int, packed: list[Any]) -> list[Parcel]: ...
+    def parcel(self, start: int, packed: list[Any]) -> Parcel: ...
 
     @abstractmethod
     def unpack(
@@ -72,7 +73,7 @@ class Packer(ABC):
 
 
 class ChunkPacker(Packer):
-    """For items that each hold many rows."""
+    """For items that each hold many rows. Each is a parcel."""
 
     def __init__(self, stream: Stream, first: Any) -> None:
         super().__init__(stream, first)
@@ -82,23 +83,24 @@ class ChunkPacker(Packer):
         for item in items:
             leaves = self.leaves(item, start)
             if all(isinstance(leaf, list) and not leaf for leaf in leaves.values()):
-                into.append(Parcel(start, 0, None))
+                into.append(({}, 0))
                 continue
             leaves = addressable(leaves)
             if leaves.keys() != self.layout.keys():
                 raise DataError(other_keys(start, leaves, self.layout))
             size = check_aligned(leaves, start)
-            into.append(Parcel(start, size, {at: _own_copy(leaf) for at, leaf in leaves.items()}))
+            into.append(({at: _own_copy(leaf) for at, leaf in leaves.items()}, size))
 
-    def parcels(self, start: int, packed: list[Any]) -> list[Parcel]:
-        return packed
+    def parcel(self, start: int, packed: list[Any]) -> Parcel:
+        leaves, size = packed[0] if packed else ({}, 0)
+        return Parcel(start, size, leaves)
 
     def unpack(
         self, parcels: Sequence[Parcel], addresses: Iterable[Address]
     ) -> dict[Address, Column]:
         [parcel] = parcels
         try:
-            return read_columns(parcel.content, addresses)
+            return read_columns(parcel.leaves, addresses)
         except DataError as error:
             raise DataError(f"In the chunk that starts at row {parcel.start}: {error}") from None
 

@@ -1,6 +1,6 @@
 """Sources that give ready-made batches: PyTorch's DataLoader and Keras's PyDataset."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import count
 from typing import Any
 
@@ -8,12 +8,12 @@ from tffeed.convert.leaves import is_a, is_keras_loader
 from tffeed.core.keys import ROLES, flatten
 
 
-def is_torch_loader(source: Any) -> bool:
+def _is_torch_loader(source: Any) -> bool:
     return is_a(source, "torch.utils.data.dataloader", "DataLoader", "_BaseDataLoaderIter")
 
 
 def gives_batches(source: Any) -> bool:
-    if is_torch_loader(source):
+    if _is_torch_loader(source):
         return getattr(source, "batch_sampler", True) is not None
     return is_keras_loader(source)
 
@@ -39,11 +39,19 @@ def n_batches(source: Any) -> int | None:
     return None
 
 
+def source_of(leaf: Any) -> Any:
+    """Where a leaf's items come from. None for a loader that asks for them by position."""
+    if _is_torch_loader(leaf):
+        dataset = getattr(leaf, "dataset", None)
+        return dataset if isinstance(dataset, Iterable) else None
+    return None if is_keras_loader(leaf) else leaf
+
+
 def items_of(source: Any, is_epoch: bool) -> Iterator[Any]:
     """An iterator over any source. A look at its first item is no epoch."""
     if is_keras_loader(source):
         return _keras_batches(source, is_epoch)
-    return _torch_items(source) if is_torch_loader(source) else iter(source)
+    return _torch_items(source) if _is_torch_loader(source) else iter(source)
 
 
 def _keras_batches(source: Any, is_epoch: bool) -> Iterator[Any]:

@@ -15,7 +15,10 @@ _PATIENCE_SECONDS = 1  # For a source that is in the middle of an item.
 
 
 class Reader:
-    """Hands over each batch's worth of rows as soon as it has them."""
+    """Hands over each batch's worth of rows as soon as it has them.
+
+    Without a `packer` it is the first look at the stream, and makes one from the first item.
+    """
 
     def __init__(self, stream: Stream, packer: Packer | None) -> None:
         self._stream, self.packer = stream, packer
@@ -25,7 +28,6 @@ class Reader:
         self._queued = self._rows = 0
         self._step = self._capacity = 1
         self._halt: list[bool] = []
-        self._unread: list[Any] = []
         self._wanted = self._running = self._ended = False
         self._error: BaseException | None = None
 
@@ -93,21 +95,18 @@ class Reader:
         if self.packer is None:
             for first in items:
                 self.packer = make_packer(self._stream, first)
-                self._unread.append(first)
+                items = chain([first], items)
                 break
             else:
                 return True
         packer = self.packer
-        items = chain((self._unread.pop() for _ in range(len(self._unread))), items)
         while count := self._wait_for_room(packer):
             packed: list[Any] = []
             try:
                 packer.pack(islice(items, count), self._halt, self._rows, packed)
             finally:
-                parcels = packer.parcels(self._rows, packed)
-                self._publish(parcels)
-            got = sum(parcel.size for parcel in parcels) if packer.merges else len(parcels)
-            if got < count and not self._halt:
+                self._publish(packer.parcel(self._rows, packed))
+            if len(packed) < count * packer.width and not self._halt:
                 return True
         return False
 
@@ -122,11 +121,10 @@ class Reader:
             self._halt = []
             return self._step - self._rows % self._step if packer.merges else 1
 
-    def _publish(self, parcels: list[Parcel]) -> None:
-        with self._changed:
-            for parcel in parcels:
-                if parcel.size:
-                    self._parcels.append(parcel)
-                    self._queued += parcel.size
-                    self._rows += parcel.size
-                    self._changed.notify_all()
+    def _publish(self, parcel: Parcel) -> None:
+        if parcel.size:
+            with self._changed:
+                self._parcels.append(parcel)
+                self._queued += parcel.size
+                self._rows += parcel.size
+                self._changed.notify_all()

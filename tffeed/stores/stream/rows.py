@@ -13,6 +13,7 @@ from tffeed.convert.records import other_keys
 from tffeed.core.column import Column
 from tffeed.core.errors import DataError
 from tffeed.core.keys import Address, Array, KeyPath, flatten, is_record
+from tffeed.core.machine import empty
 from tffeed.stores.stream.items import ChunkPacker, Packer, Parcel
 from tffeed.stores.stream.stream import ENDED, Stream
 
@@ -39,7 +40,7 @@ class Numeric(NamedTuple):
             own = (self.array(cell)[0] if type(cell) is bytes else cell for cell in cells)
             return [cell[0] if type(cell) is tuple else cell for cell in own]
 
-    def array(self, packed: bytes | bytearray) -> Array:
+    def array(self, packed: bytes | Array) -> Array:
         return np.frombuffer(packed, self.dtype).reshape(-1, *self.shape)
 
 
@@ -62,30 +63,28 @@ class RowPacker(Packer):
         cells = self.leaves(first, 0)
         self.layout = dict.fromkeys(cells)
         self._forms = {path: _numeric(cell) for path, cell in cells.items()}
+        self.width = len(cells)
         self._loop = _compile_loop(first, list(self._forms.values()))
 
     def pack(self, items: Iterator[Any], halt: list[bool], start: int, into: list[Any]) -> None:
         self._loop(items, halt, start, into, self._cells)
 
-    def parcels(self, start: int, packed: list[Any]) -> list[Parcel]:
-        width = len(self._forms)
-        content = {
-            path: form.pack(packed[place::width]) if form else packed[place::width]
-            for place, (path, form) in enumerate(self._forms.items())
-        }
-        return [Parcel(start, len(packed) // width, content)]
+    def parcel(self, start: int, packed: list[Any]) -> Parcel:
+        leaves = {}
+        for place, (path, form) in enumerate(self._forms.items()):
+            cells = packed[place :: self.width]
+            leaves[path] = form.pack(cells) if form else cells
+        return Parcel(start, len(packed) // self.width, leaves)
 
     def unpack(
         self, parcels: Sequence[Parcel], addresses: Iterable[Address]
     ) -> dict[Address, Column]:
-        return {
-            at: self._column(at, [parcel.content[at] for parcel in parcels]) for at in addresses
-        }
+        return {at: self._column(at, [parcel.leaves[at] for parcel in parcels]) for at in addresses}
 
     def _column(self, path: KeyPath, parts: list[Any]) -> Column:
         if form := self._forms[path]:
-            if all(type(part) is bytes for part in parts):
-                return Column(form.array(bytearray().join(parts)))
+            if set(map(type, parts)) == {bytes}:
+                return Column(form.array(_joined(parts)))
             parts = [form.array(part) if type(part) is bytes else part for part in parts]
         convert = as_objects if isinstance(path, Verbatim) else from_cells
         return convert(list(chain.from_iterable(parts)))
@@ -98,6 +97,15 @@ class RowPacker(Packer):
         return [
             (_kept(leaves[at]),) if form else _kept(leaves[at]) for at, form in self._forms.items()
         ]
+
+
+def _joined(parts: list[bytes]) -> Array:
+    """In a buffer that TensorFlow adopts, and without letting go of the GIL for each part."""
+    joined, at = empty((sum(map(len, parts)),), np.dtype(np.uint8)), 0
+    memory = joined.data
+    for part in parts:
+        memory[at : (at := at + len(part))] = part
+    return joined
 
 
 def _kept(cell: Any) -> Any:
@@ -139,13 +147,15 @@ def _compile_loop(first: Any, forms: list[Numeric | None]) -> Callable[..., None
             cells.extend(["None"] * len(flatten(value, ())))
         elif isinstance(value, tuple | Mapping):
             parts = [f"{name}_{place}" for place in range(len(value))]
-            if isinstance(value, Mapping) and type(value) is not dict:  # It may invent keys.
-                same += f" and {name}.keys() == {constant(set(value))}"
-            steps.append(f"if not ({same} and len({name}) == {len(parts)}): raise LookupError")
             if isinstance(value, Mapping):
+                same += f" and len({name}) == {len(parts)}"
+                if type(value) is not dict:  # It may invent keys.
+                    same += f" and {name}.keys() == {constant(set(value))}"
                 name = ", ".join(f"{name}[{constant(key)}]" for key in value) + ","
                 value = value.values()
-            steps.append(f"{', '.join(parts)}, = {name}")
+            steps.append(f"if not ({same}): raise LookupError")
+            steps.append(f"try: {', '.join(parts)}, = {name}")
+            steps.append("except ValueError: raise LookupError")
             for child, part in zip(value, parts, strict=True):
                 visit(child, part)
         elif (form := forms[len(cells)]) and form.shape:

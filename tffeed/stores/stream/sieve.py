@@ -25,46 +25,36 @@ class Sieve:
     groups: str | int | None  # The column to hash, if not all.
 
 
-@dataclass(frozen=True)
 class Sifter:
     """The sieves of a part of a part, each with the columns that it hashes."""
 
-    sieves: Sequence[tuple[Sieve, Sequence[Address]]] = ()
-
-    @classmethod
-    def of(cls, sieves: Sequence[Sieve], layout: Layout) -> "Sifter":
-        inputs = addresses_of(layout, "x")
-        everything = [*inputs, *addresses_of(layout, "y")]
-        return cls(
-            [
-                (
-                    own,
-                    everything if own.groups is None else [find_one(inputs, own.groups, "groups")],
-                )
-                for own in sieves
-            ]
-        )
-
-    def __bool__(self) -> bool:
-        return bool(self.sieves)
-
-    @property
-    def addresses(self) -> list[Address]:
-        return [address for _, own in self.sieves for address in own]
+    def __init__(self, sieves: Sequence[Sieve], layout: Layout) -> None:
+        self._sieves = [(sieve, _hashed(sieve, layout)) for sieve in sieves]
+        self.addresses = [address for _, own in self._sieves for address in own]
 
     def sifted(self, raw: Raw, first_row: int) -> tuple[Raw, Array]:
         """The rows that pass every sieve, and their positions in the stream."""
+        if not self._sieves:
+            return raw, np.arange(first_row, first_row + len(next(iter(raw.values()))))
         passes = []
-        for depth, (sieve, addresses) in enumerate(self.sieves):
+        for depth, (sieve, addresses) in enumerate(self._sieves):
             if sieve.groups is None:
                 hashes = sum(mixed(row_hashes(raw[at]), *at) for at in addresses)
             else:
                 _refuse_gaps(addresses[0], raw[addresses[0]], first_row)
                 hashes = row_hashes(raw[addresses[0]])
             points = mixed(np.asarray(hashes), "split", sieve.seed, depth) / 2.0**64
-            passes.append(np.isin(np.searchsorted(sieve.bounds, points), sieve.stretches))
+            is_kept = np.bincount(sieve.stretches, minlength=len(sieve.bounds) + 1) > 0
+            passes.append(is_kept[np.searchsorted(sieve.bounds, points)])
         kept = np.flatnonzero(np.all(passes, axis=0))
         return {at: column.take(kept) for at, column in raw.items()}, first_row + kept
+
+
+def _hashed(sieve: Sieve, layout: Layout) -> list[Address]:
+    inputs = addresses_of(layout, "x")
+    if sieve.groups is None:
+        return [*inputs, *addresses_of(layout, "y")]
+    return [find_one(inputs, sieve.groups, "groups")]
 
 
 def _refuse_gaps(address: Address, column: Column, first_row: int) -> None:

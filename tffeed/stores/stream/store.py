@@ -12,7 +12,8 @@ from tffeed.core.rows import Rows
 from tffeed.stores.base import Access
 from tffeed.stores.raw import RawStore
 from tffeed.stores.stream.loaders import gives_batches, may_give_batches
-from tffeed.stores.stream.place import OnlyPlace, Pacing, Place
+from tffeed.stores.stream.once import OneShotPlace, Remainder
+from tffeed.stores.stream.place import Pacing, Place
 from tffeed.stores.stream.stream import Stream
 from tffeed.stores.stream.tap import Tap
 
@@ -36,7 +37,7 @@ class StreamStore(RawStore):
 
     def _open(self) -> None:
         stream = Stream(self.leaves, self.options.many_rows_per_item)
-        self._tap = Tap(stream, self.options.batch_size or 1)
+        self._tap, self._rest = Tap(stream, self.options.batch_size or 1), Remainder()
         self.access = Access.ONCE if stream.one_shot else Access.AGAIN
 
     def must_reopen(self, options: Options, changes: Collection[str]) -> bool:
@@ -53,7 +54,7 @@ class StreamStore(RawStore):
 
     @property
     def layout(self) -> Layout:
-        return self._tap.peek()[0].layout
+        return self._tap.layout
 
     def sample(
         self, addresses: Sequence[Address], labels: Collection[Address] = ()
@@ -67,7 +68,7 @@ class StreamStore(RawStore):
 
     @property
     def rows_left(self) -> int | None:
-        return self.n_rows and self.n_rows - self._tap.handed_over
+        return self.n_rows and self.n_rows - self._rest.handed_over
 
     @property
     def n_batches(self) -> int | None:
@@ -75,18 +76,15 @@ class StreamStore(RawStore):
 
     @property
     def item_rows(self) -> int:
-        return self._tap.peek()[1].size
+        return self._tap.first_size
 
     def open(self, pacing: Pacing) -> Place:
-        place = OnlyPlace if self.access == Access.ONCE else Place
-        return place(self._tap, self.encoder, self.n_rows, pacing)
+        if self.access == Access.ONCE:
+            return OneShotPlace(self._rest, self._tap, self.encoder, self.n_rows, pacing)
+        return Place(self._tap, self.encoder, self.n_rows, pacing)
 
     def coming(self, most: int) -> Rows | None:
-        with self._tap.lock:
-            if not ((cursor := self._tap.cursor) and cursor.available):
-                return None
-            cursor.restore(rows := cursor.pop(min(most, cursor.available)))
-            return rows
+        return self._rest.coming(most)
 
     def all_or_nothing(self) -> AbstractContextManager[None]:
-        return self._tap.all_or_nothing()
+        return self._rest.all_or_nothing()

@@ -10,7 +10,8 @@ from typing import Any
 from tffeed.convert.leaves import column_labels, is_dask, is_keras_loader, is_lazy_table
 from tffeed.core.errors import DataError
 from tffeed.core.keys import KeyPath, describe
-from tffeed.stores.stream import loaders, upstream
+from tffeed.stores.stream import loaders
+from tffeed.stores.stream.upstream import Upstream, drawn_from
 from tffeed.stores.unreadable import is_async, unreadable
 
 ENDED = object()  # Stands for the item of an iterator that ended before the others.
@@ -19,35 +20,18 @@ ENDED = object()  # Stands for the item of an iterator that ended before the oth
 class Stream:
     def __init__(self, leaves: Mapping[KeyPath, Any], chunked: bool) -> None:
         for path, leaf in leaves.items():
-            if is_async(leaf):
-                raise unreadable(path, leaf)
-            if (
-                is_dask(leaf)
-                or is_lazy_table(leaf)
-                or (hasattr(leaf, "shape") and column_labels(leaf) is not None)
-            ):
-                raise TypeError(
-                    f"{describe(path)} is a {type(leaf).__name__}, not a stream. "
-                    "Use make_feeder, which picks the feeder that reads it."
-                )
-            if isinstance(leaf, str | bytes) or not (callable(leaf) or isinstance(leaf, Iterable)):
-                raise TypeError(
-                    f"{describe(path)} must be an iterator, an iterable, or a function that "
-                    f"returns one, not {leaf!r}."
-                )
+            _check_leaf(path, leaf)
         self._leaves = leaves
         self.paths = list(leaves)
         self.chunked = chunked
         self.one_shot = any(map(_is_iterator, leaves.values()))
-        self._held: list[Any] = []
-        self._stocks: list[tuple[Any, int]] = []
-        self._resumes = False
+        self._upstream = Upstream()
         self._only_pass: Iterator[Any] | None = None
 
     @property
     def drains(self) -> bool:
         """Whether the rows of a first look may never come again, though it can be opened anew."""
-        return self._resumes or any(len(stock) < size for stock, size in self._stocks)
+        return self._upstream.drains
 
     @property
     def n_batches(self) -> int | None:
@@ -55,7 +39,7 @@ class Stream:
         return loaders.n_batches(self._leaves[self.paths[0]])
 
     @contextmanager
-    def open(self, is_epoch: bool = True) -> Iterator[Iterator[Any]]:
+    def open(self, is_epoch: bool) -> Iterator[Iterator[Any]]:
         """The items of one pass; with several iterators, tuples of one item from each."""
         if self.one_shot:  # What stands beside an iterator must keep its place too.
             if self._only_pass is None:
@@ -64,20 +48,9 @@ class Stream:
             return
         with ExitStack() as opened:
             if not is_epoch:
-                self._take_stock()
-                if not self._resumes:
-                    opened.enter_context(upstream.files_put_back(self._held))
+                self._upstream = Upstream(map(loaders.source_of, self._leaves.values()))
+                opened.enter_context(self._upstream.files_put_back())
             yield self._items(opened, is_epoch)
-
-    def _take_stock(self) -> None:
-        self._held = [
-            value
-            for leaf in self._leaves.values()
-            if not (is_keras_loader(leaf) or loaders.is_torch_loader(leaf))
-            for value in upstream.held_by(leaf)
-        ]
-        self._stocks = upstream.stocks(self._held)
-        self._resumes = any(map(upstream.is_used_up_by_reading, self._held))
 
     def _items(self, opened: ExitStack, is_epoch: bool) -> Iterator[Any]:
         # A source that is given twice is read once, and each of its items used twice.
@@ -89,7 +62,7 @@ class Stream:
                     opened.enter_context(closing(iterator))
         iterators = [by_leaf[id(leaf)] for leaf in self._leaves.values()]
         distinct = list({id(iterator): iterator for iterator in iterators}.values())
-        if len({id(upstream.drawn_from(iterator)) for iterator in distinct}) < len(distinct):
+        if len({id(drawn_from(iterator)) for iterator in distinct}) < len(distinct):
             raise DataError(
                 f"{' and '.join(map(describe, self.paths))} draw from one iterator, so they would "
                 "get its items in turn. Pass one iterator that yields (x, y)."
@@ -115,8 +88,24 @@ class Stream:
                 f"{describe(path)} comes from a {type(source).__name__}, which gives batches, not "
                 "rows. Pass batch_size=None to keep them, or chunked=True to cut them anew."
             )
-        self._resumes |= _is_iterator(source) and any(source is value for value in self._held)
+        self._upstream.note_opened(source)
         return loaders.items_of(source, is_epoch)
+
+
+def _check_leaf(path: KeyPath, leaf: Any) -> None:
+    if is_async(leaf):
+        raise unreadable(path, leaf)
+    is_frame = hasattr(leaf, "shape") and column_labels(leaf) is not None
+    if is_frame or is_dask(leaf) or is_lazy_table(leaf):
+        raise TypeError(
+            f"{describe(path)} is a {type(leaf).__name__}, not a stream. "
+            "Use make_feeder, which picks the feeder that reads it."
+        )
+    if isinstance(leaf, str | bytes) or not (callable(leaf) or isinstance(leaf, Iterable)):
+        raise TypeError(
+            f"{describe(path)} must be an iterator, an iterable, or a function that "
+            f"returns one, not {leaf!r}."
+        )
 
 
 def _is_iterator(leaf: Any) -> bool:

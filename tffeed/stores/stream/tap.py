@@ -1,17 +1,16 @@
-"""The first look at a stream, which it is planned from, and the state that its feeders share.
+"""The first look at a stream, which it is planned from, and the readers that come after it.
 
 A source that can be opened again is then closed. Any other keeps that batch for its first pass.
 """
 
 import threading
 import weakref
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 
+from tffeed.convert.leaves import Layout
 from tffeed.core.column import Column
 from tffeed.core.errors import DataError
 from tffeed.core.keys import Address
-from tffeed.stores.stream.cursor import Cursor
 from tffeed.stores.stream.items import Packer, Parcel
 from tffeed.stores.stream.reader import Reader
 from tffeed.stores.stream.stream import Stream
@@ -21,44 +20,32 @@ class Tap:
     def __init__(self, stream: Stream, first_batch: int) -> None:
         self.stream, self._first_batch = stream, first_batch
         self._first: tuple[Packer, Parcel] | None = None
-        self._parked: Reader | None = None
-        self.lock = threading.RLock()
-        # Only for a one-shot stream: its one cursor, and the pass that may use it.
-        self.cursor: Cursor | None = None
-        self.owner: object = None
-        self.loss: str | None = None
+        self._parked: Reader | None = None  # The look's own, while it holds rows for a pass.
+        self._lock = threading.RLock()
 
     @property
-    def handed_over(self) -> int:
-        return self.cursor.handed_over if self.cursor else 0
+    def layout(self) -> Layout:
+        packer, _ = self._look()
+        return packer.layout
+
+    @property
+    def first_size(self) -> int:
+        _, parcel = self._look()
+        return parcel.size
+
+    def first_columns(self, addresses: Sequence[Address]) -> dict[Address, Column]:
+        packer, parcel = self._look()
+        return packer.unpack([parcel], addresses)
 
     def reader(self) -> Reader:
         """A reader at the stream's first row."""
-        packer, _ = self.peek()
-        with self.lock:
+        with self._lock:
+            packer, _ = self._look()
             parked, self._parked = self._parked, None
         return parked or Reader(self.stream, packer)
 
-    def first_columns(self, addresses: Sequence[Address]) -> dict[Address, Column]:
-        packer, parcel = self.peek()
-        return packer.unpack([parcel], addresses)
-
-    @contextmanager
-    def all_or_nothing(self) -> Iterator[None]:
-        """If a call that takes every row fails, no later one may mistake the rest for the whole."""
-        before = self.handed_over
-        try:
-            yield
-        except BaseException as error:
-            if lost := self.handed_over - before:
-                self.loss = (
-                    f"This one-shot stream lost {lost:,} rows to a call that failed ({error!r}). "
-                    "Make a new iterator and a new feeder, or pass a function that returns one."
-                )
-            raise
-
-    def peek(self) -> tuple[Packer, Parcel]:
-        with self.lock:
+    def _look(self) -> tuple[Packer, Parcel]:
+        with self._lock:
             if self._first:
                 return self._first
             if self._parked is None:
