@@ -96,7 +96,7 @@ class Feeder:
             last_batch: Overrides the feeder's in "train", and "keep" in the other modes.
         """
         from tffeed.out.tf.dataset import make_dataset
-        from tffeed.out.tf.hooks.lift import unconverted
+        from tffeed.out.tf.graphs import unconverted
 
         @unconverted  # Inside a tf.function, AutoGraph would rewrite all of tffeed.
         def build() -> "tf.data.Dataset":

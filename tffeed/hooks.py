@@ -33,7 +33,7 @@ class _NumpyHook(_Lifted):
         self._trials: list[Any] = []
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
-        from tffeed.out.tf.hooks.lift import call_numpy
+        from tffeed.out.tf.hooks.numpy_hook import call_numpy
 
         return call_numpy(self._function, self._trials, arguments, keywords)
 

@@ -10,13 +10,13 @@ import tensorflow as tf
 from tffeed.core.keys import ROLES, map_leaves
 from tffeed.out.batch import Batch, places_of
 from tffeed.out.tf.elements import elements
-from tffeed.out.tf.options import inherited, untuned
+from tffeed.out.tf.options import untuned
 from tffeed.run.request import Request
 
 
 def hooked_batches(request: Request) -> Generator[Batch, None, None]:
     dataset, sender = elements(request, _by_role)
-    dataset = dataset.with_options(inherited(request).merge(untuned()))
+    dataset = untuned(dataset, request)
     sent = sender.sent = deque()
 
     def batches() -> Generator[Batch, None, None]:

@@ -6,8 +6,8 @@ import tensorflow as tf
 
 from tffeed.out.tf.bridge import Dataset
 from tffeed.out.tf.elements import Arrange, elements
+from tffeed.out.tf.guards.losses import check_regression_axes
 from tffeed.out.tf.guards.steps import Guarded, check_seed_is_shared
-from tffeed.out.tf.guards.weights import check_regression_axes
 from tffeed.out.tf.length import among_workers, fits_in_graph, without_length
 from tffeed.out.tf.options import inherited, untuned
 from tffeed.run.request import Request
@@ -22,9 +22,8 @@ class FeederDataset(Guarded):
 
     def __init__(self, dataset: Dataset, request: Request) -> None:
         self._length = None if fits_in_graph(request) else request.length
-        options = inherited(request)
-        self._untuned = without_length(dataset).with_options(options.merge(untuned()))
-        super().__init__(dataset.with_options(options), request)
+        self._untuned = untuned(without_length(dataset), request)
+        super().__init__(dataset.with_options(inherited(request)), request)
 
     def __iter__(self) -> Any:
         self._check_caller()

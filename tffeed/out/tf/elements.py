@@ -12,11 +12,11 @@ from tffeed.core.keys import ROLES, flatten_roles, rebuild
 from tffeed.out.batch import batches_of
 from tffeed.out.tf import bridge, wire
 from tffeed.out.tf.bridge import Dataset
-from tffeed.out.tf.guards.weights import lined_up
 from tffeed.out.tf.hooks.apply import apply_hooks
 from tffeed.out.tf.hooks.draws import NeedsSeed
 from tffeed.out.tf.hooks.lift import NeedsSample
 from tffeed.out.tf.hooks.mapping import map_batches
+from tffeed.out.tf.hooks.weights import lined_up
 from tffeed.out.tf.length import with_length
 from tffeed.out.tf.sender import Sender, note, notes
 from tffeed.run.passes import blocks

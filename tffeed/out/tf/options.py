@@ -4,6 +4,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from tffeed.out.tf.bridge import Dataset
 from tffeed.run.request import Request
 
 
@@ -21,8 +22,9 @@ def inherited(request: Request) -> Any:
     return options
 
 
-def untuned() -> Any:
-    options = tf.data.Options()
+def untuned(dataset: Dataset, request: Request) -> Dataset:
+    """The dataset for iterating as it is: tuning and optimising cost more than a small batch."""
+    options = inherited(request)
     options.autotune.enabled = False
     options.experimental_optimization.apply_default_optimizations = False
-    return options
+    return dataset.with_options(options)

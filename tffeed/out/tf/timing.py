@@ -11,7 +11,7 @@ import tensorflow as tf
 from tffeed.out.tf.dataset import element, make_dataset
 from tffeed.out.tf.elements import elements
 from tffeed.out.tf.keras import state
-from tffeed.out.tf.options import inherited, untuned
+from tffeed.out.tf.options import untuned
 from tffeed.run.request import Request
 
 _WARM_UP = 4  # Batches, and executions on them.
@@ -40,7 +40,7 @@ def drain(
         return run
 
     dataset, _ = elements(request, element, timed)
-    batches = iter(dataset.with_options(inherited(request).merge(untuned())))
+    batches = iter(untuned(dataset, request))
     next(batches)
     rows = count = 0
     start = now = hooks_until = time.time()  # The clock of tf.timestamp.
@@ -57,9 +57,8 @@ def drain(
 
 
 def _rows(batch: Any) -> int:
-    while isinstance(batch, tuple | dict):
-        batch = next(iter(batch.values() if isinstance(batch, dict) else batch))
-    return int(batch.shape[0] or batch.nrows())
+    leaf = tf.nest.flatten(batch)[0]
+    return int(leaf.shape[0] or leaf.nrows())
 
 
 def check_model(model: Any, request: Request) -> None:

@@ -14,8 +14,10 @@ from tffeed.derive.mixes import stand_in
 from tffeed.encode.codecs import labels_of
 from tffeed.out.decode import by_label
 from tffeed.out.tf.export.serving import GraphOps, decoded, encoded, inputs_of
+from tffeed.out.tf.graphs import has_op
 from tffeed.out.tf.hooks.apply import apply_hooks
 from tffeed.out.tf.hooks.lift import NeedsSample, invoke
+from tffeed.out.tf.keras.versions import on_tensorflow
 from tffeed.out.tf.sender import notes
 from tffeed.run.request import Request
 
@@ -46,9 +48,7 @@ def export(request: Request, model: Any, path: str | os.PathLike[str]) -> None:
         function = tf.function(serve, autograph=False).get_concrete_function(*specs)
     except NeedsSample:
         raise ValueError(_CALLS_PYTHON) from None
-    graph = function.graph.as_graph_def()
-    nodes = [*graph.node, *(node for own in graph.library.function for node in own.node_def)]
-    if any("PyFunc" in node.op for node in nodes):
+    if has_op(function.graph, "PyFunc"):
         raise ValueError(_CALLS_PYTHON)
     root = tf.Module()
     root.used = [*function.variables, *_tables(function)]
@@ -72,7 +72,7 @@ def _check(request: Request, model: Any) -> None:
             raise ValueError(f"export cannot put {name} into a graph. {_INSTEAD}")
     if not callable(model):
         raise TypeError(f"export takes the model first, then the path, but the model is {model!r}.")
-    if isinstance(model, tf.keras.layers.Layer) and tf.keras.backend.backend() != "tensorflow":
+    if isinstance(model, tf.keras.layers.Layer) and not on_tensorflow():
         raise ValueError(
             "export needs Keras on TensorFlow. Save the model, and load and export it in a "
             "process with KERAS_BACKEND=tensorflow."

@@ -13,6 +13,7 @@ from tffeed.encode.columns.dtypes import is_float
 from tffeed.encode.columns.parsing import NO_TIME
 from tffeed.encode.prepare.ops import Ops
 from tffeed.encode.prepare.steps import UNSEEN, Lookup, Scaling
+from tffeed.out.tf.graphs import asserting
 from tffeed.out.tf.wire import Tensor
 
 
@@ -21,7 +22,7 @@ class GraphOps(Ops):
 
     def __init__(self, name: str = "") -> None:
         self._name = name  # What `refuse` is about.
-        self.tables: list[Any] = []
+        self._tables: list[Any] = []  # A graph alone would not keep them alive.
 
     def cast(self, values: Tensor, dtype: str) -> Tensor:
         return tf.cast(values, dtype)
@@ -43,13 +44,13 @@ class GraphOps(Ops):
             table = tf.lookup.StaticHashTable(
                 tf.lookup.KeyValueTensorInitializer(keys, numbers), UNSEEN
             )
-        self.tables.append(table)
+        self._tables.append(table)
         return table.lookup(values)
 
     def refuse(self, values: Tensor, wrong: Tensor, problem: str, fix: str) -> Tensor:
         row = tf.where(wrong)[:1, 0]
-        data = [f"{self._name} has {problem}. {fix} The first is in row", row]
-        with tf.control_dependencies([tf.raw_ops.Assert(condition=tf.size(row) < 1, data=data)]):
+        message = f"{self._name} has {problem}. {fix} The first is in row"
+        with asserting(tf.size(row) < 1, message, row):
             return tf.identity(values)
 
 
@@ -74,14 +75,13 @@ class Input(NamedTuple):
         """Checked, filled and cast, as the field's codec does it."""
         field, ops = self.field, GraphOps(describe(self.address))
         fill, own = field.fills[self.place % len(field.fills)], values.dtype
-        if (
-            own.is_floating and fill == fill
-        ):  # NaN as a fill leaves gaps, and in plain values infinities.
+        keeps_nan = fill != fill  # NaN as a fill leaves gaps, and in plain values infinities.
+        if own.is_floating and not keeps_nan:
             values = self._filled(ops, values, tf.math.is_nan(values), fill)
         elif own in (tf.string, tf.int64):
             gaps = tf.equal(values, "" if own == tf.string else NO_TIME)
             values = self._filled(ops, values, gaps, fill)
-        if own.is_floating and (fill == fill or field.must_learn):
+        if own.is_floating and (field.must_learn or not keeps_nan):
             values = ops.refuse(values, tf.math.is_inf(values), "an infinite value", "Clip it.")
         if own != tf.string and own != field.dtype:
             values = self._narrowed(ops, values)

@@ -10,7 +10,8 @@ import tensorflow as tf
 from tffeed.core.arguments import require_shared
 from tffeed.out.tf.bridge import Dataset
 from tffeed.out.tf.guards import callers
-from tffeed.out.tf.guards.weights import check_against_losses
+from tffeed.out.tf.guards.losses import check_against_losses
+from tffeed.out.tf.keras.versions import distribution_over_processes
 from tffeed.run.request import Request
 
 
@@ -132,8 +133,8 @@ def _reads(dataset: Dataset, request: Request) -> bool:
 
 
 def _check_processes(spec: Any, request: Request) -> None:
-    distribution: Any = hasattr(tf.keras, "distribution") and tf.keras.distribution.distribution()
-    if getattr(distribution, "num_processes", 1) == 1 or not distribution.auto_shard_dataset:
+    distribution = distribution_over_processes()
+    if not (distribution and distribution.auto_shard_dataset):
         return
     if request.sharded:
         raise ValueError(

@@ -1,8 +1,8 @@
-"""Call the user's hooks on a batch of tensors, each with the parameters that it declares."""
+"""Put a batch of tensors through the user's hooks, in their order and key by key."""
 
 from collections.abc import Mapping
-from dataclasses import replace
-from itertools import accumulate, product
+from functools import reduce
+from operator import getitem
 from typing import Any
 
 import tensorflow as tf
@@ -10,26 +10,18 @@ import tensorflow as tf
 from tffeed.core.errors import suggestion
 from tffeed.core.keys import ROLES, KeyPath, flatten, flatten_roles, rebuild
 from tffeed.core.signatures import (
-    EXTRAS,
     n_required,
     parameters,
     parts_taken,
-    signature_of,
     takes_weight,
 )
-from tffeed.out.tf.hooks.alignment import check_turned_alike, still_weighed
+from tffeed.out.tf.hooks.calls import call, checked
 from tffeed.out.tf.hooks.draws import drawing_from, has_random_layers
 from tffeed.out.tf.hooks.layers import Layers, moving_layers
-from tffeed.out.tf.hooks.lift import asserting, invoke
-from tffeed.out.tf.hooks.rows import Padded, knowing, note_padding, padding_of, real_steps
-from tffeed.out.tf.wire import Tensor
+from tffeed.out.tf.hooks.masks import check_moved_alike
+from tffeed.out.tf.hooks.padding import Padded, knowing
+from tffeed.out.tf.hooks.weights import refitted, still_weighed
 from tffeed.run.request import Request
-
-_TAKES = {
-    "input_map": "x",
-    "output_map": "y, or (y, weight)",
-    "augment": "x, (x, y) or (x, y, weight)",
-}
 
 
 def need_stamp(request: Request) -> bool:
@@ -53,8 +45,8 @@ def apply_hooks(request: Request, raw: Mapping[str, Any]) -> tuple[Any, Any, Any
         if batch.y is not None:
             batch.map_y(hooks.get("output_map"))
             if _draws_at_random():  # A fixed flip may be what lines x up with y.
-                mapped = batch.x, batch.y
-                _check_turns("input_map or output_map", (raw["x"], raw["y"]), mapped, True)
+                given, mapped = (raw["x"], raw["y"]), (batch.x, batch.y)
+                check_moved_alike("input_map or output_map", given, mapped, sees_y=True)
         for hook in hooks.get("augment", ()):
             batch.augment(hook)
             batch.renew_seed()
@@ -84,12 +76,12 @@ class _Batch:
                 leaves = flatten_roles(self.x, self.y, self.weight)
                 by_row = layer is not hook
                 layers = Layers(name, leaves, self._labels, self._training, by_row, self._real_rows)
-                result = _checked(name, given, layers.run(layer, path, given))
+                result = checked(name, given, layers.run(layer, path, given))
                 self.x, self.y, self.weight = (rebuild(leaves, role) for role in ROLES)
             else:
-                result = _checked(name, given, _call(name, hook, (given,), self._extras))
+                result = call(name, hook, self._extras, x=given)
                 if option == "augment":
-                    _check_turns(name, (given, self.y), (result, self.y), sees_y=False)
+                    check_moved_alike(name, (given, self.y), (result, self.y), sees_y=False)
             self.x = _replaced(self.x, path, result)
 
     def map_y(self, hooks: Any) -> None:
@@ -101,9 +93,10 @@ class _Batch:
                 )
             given, weight = _at(self.y, path), None
             if takes_weight(hook):
-                result, weight = self._several(name, hook, y=given, weight=_at(self.weight, path))
+                own = _at(self.weight, path)
+                result, weight = call(name, hook, self._extras, y=given, weight=own)
             else:
-                result = _checked(name, given, _call(name, hook, (given,), self._extras))
+                result = call(name, hook, self._extras, y=given)
             self._settle(name, hook, path, given, result, weight)
 
     def augment(self, hook: Any) -> None:
@@ -113,8 +106,9 @@ class _Batch:
         if self.y is None or takes == ["x"]:
             self.map_x("augment", hook)
             return
-        x, y, *weight = self._several("augment", hook, **{r: getattr(self, r) for r in takes})
-        _check_turns("augment", (self.x, self.y), (x, y), sees_y=True)
+        given = {role: getattr(self, role) for role in takes}
+        x, y, *weight = call("augment", hook, self._extras, **given)
+        check_moved_alike("augment", (self.x, self.y), (x, y), sees_y=True)
         self.x = x
         self._settle("augment", hook, ("y",), self.y, y, weight[0] if weight else None)
 
@@ -122,15 +116,6 @@ class _Batch:
         """Two augmentations with one seed would draw in step."""
         if "seed" in self._extras:
             self._extras["seed"] += (1, 0)
-
-    def _several(self, name: str, hook: Any, **given: Any) -> Any:
-        arguments = tuple(given.values())
-        result = _call(name, hook, arguments, self._extras, "weight" in given)
-        if not isinstance(result, tuple | list) or len(result) != len(given):
-            raise TypeError(
-                f"{name} takes ({', '.join(given)}), and must return the same. {_allowed(name)}"
-            )
-        return _checked(name, arguments, tuple(result))
 
     def _settle(
         self, name: str, hook: Any, path: KeyPath, old: Any, new: Any, new_weight: Any
@@ -149,7 +134,7 @@ class _Batch:
             elif label.weighed:
                 after = flatten(new, path).get(key)
                 by_row = _inside(hook) is not hook
-                fitted = None if label.by_step else _refitted(weight, before, after, by_row)
+                fitted = None if label.by_step else refitted(weight, before, after, by_row)
                 if fitted is not None:
                     self.weight = _replaced(self.weight, origin, fitted)
                 else:
@@ -157,28 +142,6 @@ class _Batch:
         self.y = _replaced(self.y, path, new)
         if new_weight is not None:
             self.weight = _replaced(self.weight, path, new_weight)
-
-
-def _refitted(weight: Tensor, before: Tensor, after: Any, by_row: bool) -> Tensor | None:
-    """Weights that only mask padding, for rows that `per_row` has padded anew or summed up."""
-    if after is before or not ((old := padding_of(weight)) and isinstance(after, tf.Tensor)):
-        return None
-    of_row = tf.reduce_sum(weight[:, :1] if old.pad.side == "right" else weight[:, -1:], 1, True)
-    if by_row and after.shape[1:].num_elements() == 1:
-        return tf.reshape(of_row, [-1])
-    if not (padded := padding_of(after)):
-        return None
-    real = tf.cast(real_steps(padded.lengths, tf.shape(after)[1], padded.pad), weight.dtype)
-    fitted = of_row * real[(..., *[None] * (weight.shape.rank - 2))]
-    note_padding(Padded(fitted, padded.lengths, replace(padded.pad, value=0)))
-    return fitted
-
-
-def _check_turns(name: str, before: Any, after: Any, sees_y: bool) -> None:
-    old, new = flatten_roles(*before), flatten_roles(*after)
-    xs, ys = ([key for key in old if key[0] == role and key in new] for role in ("x", "y"))
-    for x, y in product(xs, ys):
-        check_turned_alike(name, (old[x], new[x]), (old[y], new[y]), sees_y)
 
 
 def _draws_at_random() -> bool:
@@ -189,29 +152,6 @@ def _draws_at_random() -> bool:
 def _inside(hook: Any) -> Any:
     """What `per_row` was given, or else the hook itself."""
     return getattr(hook, "row_function", hook)
-
-
-def _allowed(name: str) -> str:
-    option = name.split("[")[0]
-    takes = "x, under a key" if option == "augment" != name else _TAKES[option]
-    return f"It may take {takes}, and by name {', '.join(EXTRAS)}."
-
-
-def _call(
-    name: str, hook: Any, arguments: tuple[Any, ...], extras: dict[str, Any], weighed: bool = False
-) -> Any:
-    signature = signature_of(hook)
-    keywords = {key: value for key, value in extras.items() if key in signature.parameters}
-    if weighed and "weight" in signature.parameters:
-        arguments, keywords["weight"] = arguments[:-1], arguments[-1]
-    try:
-        signature.bind(*arguments, **keywords)
-    except TypeError as error:
-        raise TypeError(
-            f"{name} cannot be called: {error}. {_allowed(name)} Give any other parameter a "
-            "default, or set it with functools.partial."
-        ) from None
-    return invoke(hook, arguments, keywords)
 
 
 def _by_key(name: str, path: KeyPath, hook: Any, value: Any) -> list[tuple[str, KeyPath, Any]]:
@@ -234,9 +174,7 @@ def _by_key(name: str, path: KeyPath, hook: Any, value: Any) -> list[tuple[str, 
 
 
 def _at(tree: Any, path: KeyPath) -> Any:
-    for key in path[1:]:
-        tree = tree[key]
-    return tree
+    return reduce(getitem, path[1:], tree)
 
 
 def _replaced(tree: Any, path: KeyPath, part: Any) -> Any:
@@ -247,54 +185,3 @@ def _replaced(tree: Any, path: KeyPath, part: Any) -> Any:
     if isinstance(tree, dict):
         return tree | {key: child}
     return tuple(child if place == key else old for place, old in enumerate(tree))
-
-
-def _checked(name: str, given: Any, result: Any) -> Any:
-    """The result, once each of its leaves is sure to have a rank and the batch's rows."""
-    inputs, result = tf.nest.flatten(given), _without_lists(result)
-    static, untouched = inputs[0].shape[0], set(map(id, inputs))
-    problem = f"{name} changed the number of rows in the batch. It must keep every row."
-    leaves = [_with_rank(name, leaf) for leaf in tf.nest.flatten(result)]
-    unsure = {}
-    for place, leaf in enumerate(leaves):
-        if static is not None and leaf.shape[0] is not None:
-            if leaf.shape[0] != static:
-                raise ValueError(f"{problem} It took {static} and gave {leaf.shape[0]}.")
-        elif isinstance(leaf, tf.Tensor) and id(leaf) not in untouched:
-            unsure[place] = leaf
-    if unsure:
-        checked = _with_rows_of(inputs[0], list(unsure.values()), problem)
-        for place, leaf in zip(unsure, checked, strict=True):
-            leaves[place] = tf.ensure_shape(leaf, [static, *leaf.shape[1:]]) if static else leaf
-            if padded := padding_of(unsure[place]):
-                note_padding(padded._replace(batch=leaves[place]))
-    return tf.nest.pack_sequence_as(result, leaves)
-
-
-def _with_rank(name: str, leaf: Any) -> Any:
-    if leaf is None:
-        raise TypeError(f"{name} returned None. It must return the batch that it made.")
-    if not isinstance(leaf, tf.RaggedTensor | tf.SparseTensor):
-        leaf = tf.convert_to_tensor(leaf)
-    if not leaf.shape.rank:
-        raise ValueError(
-            f"{name} lost the batch's rank: it returned the shape {leaf.shape}. Set the shape "
-            "with tf.ensure_shape, or wrap NumPy code in tffeed.numpy_hook."
-        )
-    return leaf
-
-
-def _with_rows_of(given: Tensor, leaves: list[Tensor], problem: str) -> Any:
-    """One check for all leaves: a check for each would take longer to trace than most hooks."""
-    shapes = tf.concat([tf.raw_ops.Shape(input=leaf) for leaf in leaves], 0)
-    rows = tf.gather(shapes, list(accumulate((leaf.shape.rank for leaf in leaves[:-1]), initial=0)))
-    same = tf.reduce_all(tf.equal(rows, tf.shape(given)[0]))
-    with asserting(same, problem):
-        return tf.identity_n(leaves)
-
-
-def _without_lists(result: Any) -> Any:
-    """tf.data would stack a list of tensors into one."""
-    if isinstance(result, Mapping):
-        return {key: _without_lists(child) for key, child in result.items()}
-    return tuple(map(_without_lists, result)) if isinstance(result, list | tuple) else result

@@ -16,7 +16,8 @@ import tensorflow as tf
 
 from tffeed.core.signatures import is_layer
 from tffeed.order.random import digest
-from tffeed.out.tf.hooks.lift import unconverted
+from tffeed.out.tf.graphs import unconverted
+from tffeed.out.tf.keras.versions import KERAS_3
 from tffeed.out.tf.wire import Tensor
 
 _KERAS_2_DRAWS = ("random_normal", "random_uniform", "truncated_normal", "dropout")
@@ -102,21 +103,21 @@ def _current() -> Draws | None:
 @cache
 def _seeded_methods() -> tuple[Any, dict[str, Any]]:
     """Keras's class of generators, and what replaces its methods."""
-    if hasattr(tf.keras, "random"):
+    if KERAS_3:
         kind = tf.keras.random.SeedGenerator
         return kind, {"next": _seeded(kind.next, "_initial_seed", lambda seed, *_, **__: seed)}
     kind = type(tf.keras.layers.Dropout(0, name="probe")._random_generator)
 
     def stateless(name: str) -> Callable[..., Any]:
+        original = getattr(kind, name)
+
         def draw(seed: Tensor, *arguments: Any, **keywords: Any) -> Any:
             stand_in = kind(0, rng_type="stateless")
             setattr(stand_in, _KERAS_2_SEED, lambda: seed)
-            method = stand_in_methods.get(name, lambda _: seed)
-            return method(stand_in, *arguments, **keywords)
+            return seed if name == _KERAS_2_SEED else original(stand_in, *arguments, **keywords)
 
-        return _seeded(getattr(kind, name), "_seed", draw)
+        return _seeded(original, "_seed", draw)
 
-    stand_in_methods = {name: getattr(kind, name) for name in _KERAS_2_DRAWS}
     return kind, {name: stateless(name) for name in (*_KERAS_2_DRAWS, _KERAS_2_SEED)}
 
 

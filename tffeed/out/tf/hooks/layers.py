@@ -9,7 +9,8 @@ import tensorflow as tf
 from tffeed.core.keys import KeyPath, describe, of_role
 from tffeed.core.signatures import is_layer, signature_of
 from tffeed.encode.outputs import LabelTraits
-from tffeed.out.tf.hooks.alignment import lie_alike
+from tffeed.out.tf.graphs import expanded
+from tffeed.out.tf.hooks.masks import lie_alike
 from tffeed.out.tf.hooks.pixels import Origins, call_and_trace, channels_first
 from tffeed.out.tf.hooks.rows import map_rows
 from tffeed.out.tf.wire import Tensor
@@ -35,7 +36,7 @@ class Layers:
 
     name: str
     leaves: dict[KeyPath, Any]
-    labels: Mapping[KeyPath, LabelTraits]
+    traits: Mapping[KeyPath, LabelTraits]
     training: bool
     by_row: bool
     real_rows: Tensor | None  # If the others are filler.
@@ -51,7 +52,7 @@ class Layers:
                 value = self.run(step, path, value)
             return value
         if movers[0] is not layer or not isinstance(value, tf.Tensor):
-            labels = self._paths()
+            labels = self._label_paths()
             mixes = any(_is(mover, _MIXING) for mover in movers)
             if self.training and labels and (mixes or any(map(self._has_places, labels))):
                 raise self._refusal(
@@ -63,7 +64,7 @@ class Layers:
         if value.shape.rank == 3:  # Keras would take the batch for one image.
             axis = 1 if channels_first(layer) else 3
             return tf.squeeze(self.run(layer, path, tf.expand_dims(value, axis)), axis)
-        if not self._paths() or not (self.training or _is(layer, {"RandomCrop"})):
+        if not self._label_paths() or not (self.training or _is(layer, {"RandomCrop"})):
             return self._call(layer, value)
         if _is(layer, _MIXING):
             return self._mix(layer, path, value)
@@ -102,19 +103,18 @@ class Layers:
         fills = getattr(layer, "fill_mode", None) == "constant" or _is(layer, {"RandomPerspective"})
         fills = fills and getattr(layer, "pad_to_aspect_ratio", True)
         if fills and not of_role(leaves, "weight"):
-            for key in self._paths():
+            for key in self._label_paths():
                 ones = tf.ones(tf.shape(images)[:1])
                 leaves[_weight(key)] = ones[:, None, None] if key in masks else ones
         for key in masks:
             weight = leaves.get(_weight(key))
             if weight is not None and (fills or mixes or weight.shape[1:].num_elements() != 1):
-                weight = weight[(..., *[None] * (3 - weight.shape.rank))]
+                weight = expanded(weight, 3)
                 shape = tf.concat([tf.shape(leaves[key])[:3], tf.shape(weight)[3:]], 0)
                 spread = tf.broadcast_to(weight, shape)
                 spread.set_shape([*leaves[key].shape[:3], *weight.shape[3:]])
                 leaves[_weight(key)] = origins.move(spread)
-        others = [key for key in self._others(path) if lie_alike(leaves[key], leaves[masks[0]])]
-        for key in masks + others:
+        for key in masks + self._like_masks(self._other_inputs(path), masks):
             leaves[key] = origins.move(leaves[key])
 
     def _mix(self, layer: Any, path: KeyPath, images: Tensor) -> Tensor:
@@ -131,10 +131,10 @@ class Layers:
     def _mix_all(self, layer: Any, path: KeyPath, images: Tensor) -> Tensor:
         """CutMix and Mosaic move a mask's pixels. Every other label is blended."""
         masks = [] if _is(layer, {"MixUp"}) else self._masks(layer, images)
-        blended = [key for key in self._paths() if key not in masks]
-        others = self._others(path)
-        if masks:
-            others = [k for k in others if not lie_alike(self.leaves[k], self.leaves[masks[0]])]
+        blended = [key for key in self._label_paths() if key not in masks]
+        others = self._other_inputs(path)
+        moved = self._like_masks(others, masks)
+        others = [key for key in others if key not in moved]
         for key in blended + others:
             if not self._can_blend(key):
                 raise self._refusal(
@@ -158,18 +158,18 @@ class Layers:
         return mixed
 
     def _can_blend(self, key: KeyPath) -> bool:
-        leaf, label = self.leaves[key], self.labels.get(key)
+        leaf, label = self.leaves[key], self.traits.get(key)
         if label and (label.n_classes or 0) > 2 and leaf.shape[-1] != label.n_classes:
             return False
         return bool(leaf.dtype.is_floating)
 
     def _masks(self, layer: Any, images: Tensor) -> list[KeyPath]:
         like = tf.transpose(images, [0, 2, 3, 1]) if channels_first(layer) else images
-        placed = list(filter(self._has_places, self._paths()))
+        placed = list(filter(self._has_places, self._label_paths()))
         masks = [key for key in placed if lie_alike(self.leaves[key], like)]
         flat = (like.shape[1:3].num_elements() or -1, like.shape[1:].num_elements() or -1)
-        for key in self._paths():
-            shape, label = self.leaves[key].shape, self.labels.get(key)
+        for key in self._label_paths():
+            shape, label = self.leaves[key].shape, self.traits.get(key)
             flattened = shape.rank > 1 and shape[1] in flat and not (label and not label.axes)
             if (key in placed or flattened) and key not in masks and not _is(layer, _FIXED):
                 raise self._refusal(
@@ -179,16 +179,19 @@ class Layers:
                 )
         return masks
 
+    def _like_masks(self, keys: list[KeyPath], masks: list[KeyPath]) -> list[KeyPath]:
+        return [key for key in keys if masks and lie_alike(self.leaves[key], self.leaves[masks[0]])]
+
     def _has_places(self, key: KeyPath) -> bool:
         """Whether a label may be a mask, boxes or points, unlike a one-hot sequence."""
-        label = self.labels.get(key)
+        label = self.traits.get(key)
         sequence = label and label.n_classes and label.axes < 2
         return bool(self.leaves[key].shape.rank > (3 if sequence else 2))
 
-    def _paths(self) -> list[KeyPath]:
+    def _label_paths(self) -> list[KeyPath]:
         return of_role(self.leaves, "y")
 
-    def _others(self, path: KeyPath) -> list[KeyPath]:
+    def _other_inputs(self, path: KeyPath) -> list[KeyPath]:
         return [key for key in of_role(self.leaves, "x") if key[: len(path)] != path]
 
     def _refusal(self, layer: Any, reason: str) -> ValueError:
@@ -214,15 +217,13 @@ def _blend_counted(shares: Tensor, labels: Tensor, weight: Tensor | None) -> Ten
     """A label of weight 0 must not reach the loss by way of another row."""
     if weight is None:
         return _blend(shares, labels)
-    counts = tf.cast(weight != 0, labels.dtype)
-    counts = counts[(..., *[None] * (labels.shape.rank - weight.shape.rank))]
+    counts = expanded(tf.cast(weight != 0, labels.dtype), labels.shape.rank)
     if counts.shape.rank > labels.shape.rank:
         counts = counts[..., 0]
     return tf.math.divide_no_nan(_blend(shares, labels * counts), _blend(shares, counts))
 
 
 def _with_filler(real: Tensor, whole: Tensor, count: Tensor) -> Tensor:
-    filler = tf.cast(whole[count:], real.dtype)
-    filler = filler[(..., *[None] * (real.shape.rank - whole.shape.rank))]
+    filler = expanded(tf.cast(whole[count:], real.dtype), real.shape.rank)
     filler = tf.broadcast_to(filler, tf.concat([tf.shape(filler)[:1], tf.shape(real)[1:]], 0))
     return tf.ensure_shape(tf.concat([real, filler], 0), [whole.shape[0], *real.shape[1:]])

@@ -8,7 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 from tffeed.out.tf.bridge import Dataset
-from tffeed.out.tf.hooks.lift import unconverted
+from tffeed.out.tf.graphs import unconverted
 from tffeed.run.request import Request
 from tffeed.run.sizing import BlockSizes
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from tffeed.out.tf.graphs import expanded
 from tffeed.out.tf.wire import Tensor
 
 _CHANNELS = 8
@@ -21,8 +22,7 @@ class Origins(NamedTuple):
     def move(self, batch: Tensor) -> Tensor:
         """Another batch of the images' height and width, moved as they were."""
         moved = tf.gather_nd(batch, self.places)
-        inside = self.inside[(..., *[None] * (batch.shape.rank - 3))]
-        return tf.where(inside, moved, tf.zeros((), batch.dtype))
+        return tf.where(expanded(self.inside, batch.shape.rank), moved, tf.zeros((), batch.dtype))
 
 
 def call_and_trace(

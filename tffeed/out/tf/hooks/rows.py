@@ -1,140 +1,130 @@
 """The graph side of `per_row`: each row without its padding, and the results padded again."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any
 
 import tensorflow as tf
 
 from tffeed.core.machine import cores
 from tffeed.core.pad import ROUNDED_LENGTHS, Pad
+from tffeed.out.tf.graphs import asserting, unconverted
 from tffeed.out.tf.hooks import draws
 from tffeed.out.tf.hooks.flow import follow, made_by_rows
-from tffeed.out.tf.hooks.lift import asserting, invoke, unconverted
+from tffeed.out.tf.hooks.lift import invoke
+from tffeed.out.tf.hooks.padding import Padded, inherited_padding, knowing, note_padding, real_steps
 from tffeed.out.tf.wire import Tensor
-
-
-class Padded(NamedTuple):
-    batch: Tensor
-    lengths: Tensor
-    pad: Pad
-
-
-_padded: ContextVar[list[Padded]] = ContextVar("padded")
-
-
-@contextmanager
-def knowing(padded: list[Padded]) -> Iterator[None]:
-    """Tell every `per_row` that runs meanwhile, however deep in a hook, where the padding is."""
-    token = _padded.set(padded)
-    try:
-        yield
-    finally:
-        _padded.reset(token)
-
-
-def padding_of(batch: Tensor) -> Padded | None:
-    """The padding of this very tensor, if it came from the feeder or from `per_row`."""
-    return next((padded for padded in _padded.get([]) if padded.batch is batch), None)
-
-
-def note_padding(padded: Padded) -> None:
-    _padded.get([]).append(padded)
 
 
 @unconverted
 def map_rows(
     function: Callable[..., Any], arguments: tuple[Any, ...], keywords: dict[str, Any]
 ) -> Any:
-    by_row = {"weight": keywords.pop("weight")} if "weight" in keywords else {}
-    paddings = list(map(_inherited_padding, tf.nest.flatten((arguments, by_row))))
-    seeds, drawing = {}, draws.by_row()
-    count = tf.shape(tf.nest.flatten(arguments)[0])[0]
+    weights = {"weight": keywords.pop("weight")} if "weight" in keywords else {}
+    count, seeds = tf.shape(tf.nest.flatten(arguments)[0])[0], {}
     if "seed" in keywords:
         seeds["seed"] = tf.random.stateless_uniform(
             [count, 2], keywords.pop("seed"), 0, 2**30, tf.int32
         )
+    rows, drawing = _Rows((arguments, weights), (seeds, tf.range(count))), draws.by_row()
 
     def call(row: Any) -> Any:
-        with knowing([]), drawing(row[3]):
-            result = invoke(function, row[0], row[1] | row[2] | keywords)
+        (own, weight), (seed, number) = row
+        with knowing([]), drawing(number):
+            result = invoke(function, own, weight | seed | keywords)
         return tf.nest.map_structure(tf.convert_to_tensor, result)
 
-    rows = arguments, by_row, seeds, tf.range(count)
-    inputs = tf.nest.flatten(rows)
-    lengths = {place: padded.lengths for place, padded in enumerate(paddings) if padded}
-
-    def unpadded(leaves: list[Tensor], ends: dict[int, Tensor]) -> Any:
-        cut = list(leaves)
-        for at, padded in enumerate(paddings):
-            cut[at] = _steps(cut[at], ends[at], padded.pad) if padded else cut[at]
-        return tf.nest.pack_sequence_as(rows, cut)
-
-    eager, traced = tf.executing_eagerly(), None
-    if eager:
-        first = call(unpadded(*tf.nest.map_structure(lambda leaf: leaf[0], (inputs, lengths))))
+    if tf.executing_eagerly():
+        traced, example = None, call(rows.first())
     else:
-        shapes = [
-            [None, *leaf.shape[2:]] if at in lengths else leaf.shape[1:]
-            for at, leaf in enumerate(inputs)
-        ]
-        dtypes = [leaf.dtype for leaf in inputs]
-        specs = tf.nest.pack_sequence_as(rows, list(map(tf.TensorSpec, shapes, dtypes)))
-        traced = tf.function(call, autograph=False).get_concrete_function(specs)
-        first = traced.structured_outputs
-    examples = tf.nest.flatten(first)
-    varies = [eager or not leaf.shape.is_fully_defined() for leaf in examples]
-    varies = [v and bool(leaf.shape.rank) for v, leaf in zip(varies, examples, strict=True)]
-
-    likes = {at: _padding_for(at, paddings, traced) for at, v in enumerate(varies) if v}
-    # A result whose first axis is fixed has no steps to lay out.
-    steps = {
-        at: own for at, own in likes.items() if own and (eager or examples[at].shape[0] is None)
-    }
+        traced = tf.function(call, autograph=False).get_concrete_function(rows.specs())
+        example = traced.structured_outputs
+    results = [_Result(leaf, at, rows, traced) for at, leaf in enumerate(tf.nest.flatten(example))]
 
     @unconverted
     def one_row(row: Any) -> list[Any]:
-        made = tf.nest.flatten((traced or call)(unpadded(*row)))
-        for at, like in steps.items():
-            made[at] = (
-                _steps(made[at], like.pad.length, like.pad) if like.pad.truncate else made[at]
-            )
-        leaves = zip(made, varies, strict=True)
-        return [(tf.reshape(leaf, [-1]), tf.shape(leaf)) if v else leaf for leaf, v in leaves]
+        made = tf.nest.flatten((traced or call)(rows.unpadded(*row)))
+        return [result.packed(leaf) for result, leaf in zip(results, made, strict=True)]
 
-    signature = [
-        (tf.RaggedTensorSpec([None], leaf.dtype, 0), tf.int32) if v else leaf.dtype
-        for leaf, v in zip(examples, varies, strict=True)
-    ]
-    parallel = 1 if eager else 2 * cores()
-    results = tf.map_fn(
-        one_row, (inputs, lengths), fn_output_signature=signature, parallel_iterations=parallel
+    packed = tf.map_fn(
+        one_row,
+        (rows.leaves, rows.lengths),
+        fn_output_signature=[result.signature for result in results],
+        parallel_iterations=2 * cores() if traced else 1,
     )
-    repadded = {}
-    for place, example in enumerate(examples):
-        if varies[place]:
-            flat, shapes = results[place]
-            pad = None if (like := likes[place]) is None else like.pad
-            if pad and place in steps:
-                repadded[place] = shapes[:, 0], pad
-            elif pad:
-                pad = Pad(pad.value)
-            width = _width(shapes[:, 0], like if place in steps else None)
-            results[place] = _stacked(flat.flat_values, shapes, example.shape.rank, pad, width)
-            if not eager:
-                first_axis = (pad and pad.static_length) or example.shape[0]
-                results[place].set_shape([inputs[0].shape[0], first_axis, *example.shape[1:]])
+    batches = [result.stacked(own) for result, own in zip(results, packed, strict=True)]
     if traced:
-        results = made_by_rows(results, inputs, traced)
-    for place, (ends, pad) in repadded.items():
-        note_padding(Padded(results[place], ends, pad))
-    return tf.nest.pack_sequence_as(first, results)
+        batches = made_by_rows(batches, rows.leaves, traced)
+    for result, own, batch in zip(results, packed, batches, strict=True):
+        if like := result.steps_like:
+            note_padding(Padded(batch, own[1][:, 0], like.pad))
+    return tf.nest.pack_sequence_as(example, batches)
 
 
-def real_steps(lengths: Tensor, width: Tensor, pad: Pad) -> Tensor:
-    real = tf.sequence_mask(lengths, width)
-    return real if pad.side == "right" else real[:, ::-1]
+class _Rows:
+    """What the loop goes through: the data, which may be padded, and what comes beside it."""
+
+    def __init__(self, data: Any, beside: Any) -> None:
+        self._structure = data, beside
+        self.leaves = tf.nest.flatten(self._structure)
+        found = enumerate(map(inherited_padding, tf.nest.flatten(data)))
+        self.padded = {at: padded for at, padded in found if padded}
+        self.lengths = {at: padded.lengths for at, padded in self.padded.items()}
+
+    def unpadded(self, leaves: list[Tensor], lengths: dict[int, Tensor]) -> Any:
+        """One row as the function takes it."""
+        cut = {at: _steps(leaves[at], lengths[at], own.pad) for at, own in self.padded.items()}
+        whole = [cut.get(at, leaf) for at, leaf in enumerate(leaves)]
+        return tf.nest.pack_sequence_as(self._structure, whole)
+
+    def first(self) -> Any:
+        row = tf.nest.map_structure(lambda leaf: leaf[0], (self.leaves, self.lengths))
+        return self.unpadded(*row)
+
+    def specs(self) -> Any:
+        specs = [
+            tf.TensorSpec([None, *own.shape[2:]] if at in self.padded else own.shape[1:], own.dtype)
+            for at, own in enumerate(self.leaves)
+        ]
+        return tf.nest.pack_sequence_as(self._structure, specs)
+
+    def padding_for(self, place: int, traced: Any) -> Padded | None:
+        """A result is padded like the input that it is made of, and at best has the place of."""
+
+        def likeness(at: int) -> tuple[bool, bool]:
+            made_of = traced and follow(traced.graph.inputs[at], traced.graph.outputs)[place]
+            return bool(made_of), at == place
+
+        return self.padded[max(self.padded, key=likeness)] if self.padded else None
+
+
+class _Result:
+    """One leaf of what the function returns. If its shape may vary, it leaves the loop flat."""
+
+    def __init__(self, example: Tensor, place: int, rows: _Rows, traced: Any) -> None:
+        self._count = rows.leaves[0].shape[0]
+        # Outside a graph, one row's sizes say nothing about the next one's.
+        self._shape = shape = example.shape if traced else tf.TensorShape([None] * example.ndim)
+        self._varies = bool(shape.rank) and not shape.is_fully_defined()
+        like = rows.padding_for(place, traced) if self._varies else None
+        # A result whose first axis is fixed has no steps to lay out.
+        self.steps_like = like if like and shape[0] is None else None
+        self._pad = None if like is None else like.pad if self.steps_like else Pad(like.pad.value)
+        flat = tf.RaggedTensorSpec([None], example.dtype, 0), tf.int32
+        self.signature = flat if self._varies else example.dtype
+
+    def packed(self, row: Tensor) -> Any:
+        if (like := self.steps_like) and like.pad.truncate:
+            row = _steps(row, like.pad.length, like.pad)
+        return (tf.reshape(row, [-1]), tf.shape(row)) if self._varies else row
+
+    def stacked(self, packed: Any) -> Tensor:
+        if not self._varies:
+            return packed
+        (flat, shapes), shape, pad = packed, self._shape, self._pad
+        width = _width(shapes[:, 0], self.steps_like)
+        batch = _stacked(flat.flat_values, shapes, shape.rank, pad, width)
+        batch.set_shape([self._count, (pad and pad.static_length) or shape[0], *shape[1:]])
+        return batch
 
 
 def _steps(row: Tensor, count: Tensor, pad: Pad) -> Tensor:
@@ -157,37 +147,6 @@ def _width(lengths: Tensor, like: Padded | None) -> Tensor:
     before, lengths = tf.shape(like.batch)[1], tf.constant(ROUNDED_LENGTHS, tf.int32)
     rounded = tf.reduce_min(tf.where(lengths >= longest, lengths, lengths[-1]))
     return tf.where(longest <= before, tf.minimum(rounded, before), rounded)
-
-
-def _padding_for(place: int, paddings: list[Padded | None], traced: Any) -> Padded | None:
-    """A result is padded like the input that it is made of, and at best has the place of."""
-
-    def likeness(at: int) -> tuple[bool, bool]:
-        made_of = traced and follow(traced.graph.inputs[at], traced.graph.outputs)[place]
-        return bool(made_of), at == place
-
-    padded = [at for at, padding in enumerate(paddings) if padding]
-    return paddings[max(padded, key=likeness)] if padded else None
-
-
-def _inherited_padding(batch: Tensor) -> Padded | None:
-    """Padding stays where it was through functions of whole batches that move no step."""
-    if (own := padding_of(batch)) or tf.executing_eagerly():
-        return own
-    for padded in reversed(_padded.get([])):
-        if batch.shape[1:2].as_list() not in ([None], [padded.pad.static_length]):
-            continue
-        if padded.batch.graph is batch.graph and (flow := follow(padded.batch, [batch])[0]):
-            problem = (
-                "per_row cannot tell these rows from their padding, since an earlier function "
-                "moved or cut the steps of the whole batch. Put that function in per_row too."
-            )
-            if flow.moved & {0, 1}:
-                raise ValueError(problem)
-            same = tf.shape(batch)[1] == tf.shape(padded.batch)[1]
-            with asserting(same, problem):
-                return Padded(batch, tf.identity(padded.lengths), padded.pad)
-    return None
 
 
 def _stacked(values: Tensor, shapes: Tensor, rank: int, like: Pad | None, width: Tensor) -> Tensor:

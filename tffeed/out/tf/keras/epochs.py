@@ -5,7 +5,7 @@ from typing import Any
 import tensorflow as tf
 
 from tffeed.order.epochs import EpochCounter, Loop
-from tffeed.out.tf.keras.fit import KERAS_3
+from tffeed.out.tf.keras.versions import KERAS_3
 
 
 class FollowEpochs(tf.keras.callbacks.Callback):  # type: ignore[misc]

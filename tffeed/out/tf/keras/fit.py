@@ -11,8 +11,7 @@ from typing import Any
 import tensorflow as tf
 
 from tffeed.out.tf.guards import callers
-
-KERAS_3 = hasattr(tf.keras, "ops")
+from tffeed.out.tf.keras.versions import KERAS_3, on_tensorflow
 
 
 class Fit:
@@ -48,7 +47,7 @@ class Fit:
 
     def make_variables(self) -> None:
         """On TensorFlow, only a first step makes those of the optimizers and metrics."""
-        if KERAS_3 and tf.keras.backend.backend() != "tensorflow":
+        if not on_tensorflow():
             return
         data = self.data
         if isinstance(data, tf.data.Dataset):

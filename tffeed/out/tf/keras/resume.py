@@ -7,12 +7,13 @@ import tensorflow as tf
 
 from tffeed.core.arguments import choice, whole
 from tffeed.order.epochs import EpochCounter, Loop
-from tffeed.out.backups import Backup, BackupFolder
-from tffeed.out.fingerprint import fingerprint, require_repeatable
 from tffeed.out.tf.guards.steps import request_of
 from tffeed.out.tf.keras import state
+from tffeed.out.tf.keras.backups import Backup, BackupFolder
 from tffeed.out.tf.keras.epochs import FollowEpochs
+from tffeed.out.tf.keras.fingerprint import fingerprint, require_repeatable
 from tffeed.out.tf.keras.fit import Fit
+from tffeed.out.tf.keras.versions import distribution_over_processes
 from tffeed.run.recipe import Recipe
 from tffeed.run.training import Requests
 from tffeed.stores.pickling import Portable
@@ -148,8 +149,7 @@ class _Run(tf.keras.callbacks.Callback):  # type: ignore[misc]
 
 def _role(model: Any) -> tuple[bool, bool]:
     """Whether this process writes the backups, and whether it is one of several."""
-    distribution: Any = hasattr(tf.keras, "distribution") and tf.keras.distribution.distribution()
-    if getattr(distribution, "num_processes", 1) > 1:
+    if distribution_over_processes():
         raise ValueError(
             "backup_dir cannot save a model that keras.distribution spreads over processes. Use "
             "callback() without it, and checkpoint at the ends of epochs."

@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from tffeed.core.keys import Array
-from tffeed.out.tf.keras.fit import KERAS_3
+from tffeed.out.tf.keras.versions import KERAS_3
 
 _WATCHERS = ("EarlyStopping", "ModelCheckpoint", "ReduceLROnPlateau")
 _THEIR_NUMBERS = ("best", "best_epoch", "cooldown_counter", "wait")

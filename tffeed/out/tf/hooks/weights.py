@@ -1,12 +1,14 @@
-"""Refuse a function that would part labels from their weights, or a mask from its image."""
+"""Keep weights right for the labels that a hook returns, or refuse the hook."""
 
+from dataclasses import replace
 from typing import Any
 
 import tensorflow as tf
 
 from tffeed.encode.outputs import LabelTraits
+from tffeed.out.tf.graphs import asserting, expanded
 from tffeed.out.tf.hooks.flow import follow
-from tffeed.out.tf.hooks.lift import asserting
+from tffeed.out.tf.hooks.padding import Padded, note_padding, padding_of, real_steps
 from tffeed.out.tf.wire import Tensor
 
 _TAKE_WEIGHT = {
@@ -15,37 +17,36 @@ _TAKE_WEIGHT = {
 }
 
 
-def lie_alike(first: Tensor, second: Tensor) -> bool:
-    """Whether two batches have the same height and width."""
-    ranks = first.shape.rank, second.shape.rank
-    return bool(min(ranks) > 2 and first.shape[1:3].as_list() == second.shape[1:3].as_list())
+def lined_up(y: Any, weight: Any) -> Any:
+    """Hooks may change the labels' rank, which a weight for each row has to follow."""
+    if isinstance(y, dict) and isinstance(weight, dict):
+        return {key: lined_up(y.get(key), own) for key, own in weight.items()}
+    if isinstance(y, tuple) and isinstance(weight, tuple) and len(y) == len(weight):
+        return tuple(map(lined_up, y, weight))
+    if not (isinstance(y, tf.Tensor) and isinstance(weight, tf.Tensor)):
+        return weight
+    rank, axes = y.shape.rank, weight.shape[1:].as_list()
+    could_be_ids = y.dtype.is_integer and y.shape[-1] != 1
+    # Keras drops one last axis of 1 from the weights, and a loss drops one axis unless it has ids.
+    fitting = range(rank if could_be_ids else rank - 1, max(rank, 2) + 1)
+    if set(axes) - {1} or weight.shape.rank in fitting:
+        return weight
+    return tf.reshape(weight, [weight.shape[0] or -1, *[1] * (rank - 1)])
 
 
-def check_turned_alike(name: str, xs: tuple[Any, Any], ys: tuple[Any, Any], sees_y: bool) -> None:
-    """`xs` and `ys` are one leaf each, before and after the hook."""
-    (x, new_x), (y, new_y) = xs, ys
-    if tf.executing_eagerly() or not all(isinstance(t, tf.Tensor) for t in (x, new_x, y, new_y)):
-        return
-    # TensorFlow's image functions take three axes for one image, and so flip the batch's rows.
-    axes = {0} if 3 in (x.shape.rank, y.shape.rank) else set()
-    axes |= {1, 2} if lie_alike(x, y) else set()
-    blind = x.shape.rank == 4 and not sees_y
-    if not (axes or blind):
-        return
-    [image], [mask] = follow(x, [new_x]), follow(y, [new_y])
-    if blind and image and mask and 0 in image.moved and mask.keeps(0):
-        raise ValueError(
-            f"{name} mixes or reorders the rows of x, but never sees y. Pass a Keras layer itself "
-            "as augment, or a function that takes (x, y)."
-        )
-    for one, other, names in ((image, mask, "xy"), (mask, image, "yx")):
-        if one and other and (apart := list(filter(other.keeps, one.turned & axes))):
-            raise ValueError(
-                f"{name} flips or turns axis {min(apart)} of {names[0]} but not of {names[1]}, "
-                "so they would no longer match. Move both in an augment of (x, y), or pass a Keras "
-                "layer itself. Note that tf.image takes a batch with three axes for "
-                "one image: add a last axis first, or use tf.reverse."
-            )
+def refitted(weight: Tensor, before: Tensor, after: Any, by_row: bool) -> Tensor | None:
+    """Weights that only mask padding, for rows that `per_row` has padded anew or summed up."""
+    if after is before or not ((old := padding_of(weight)) and isinstance(after, tf.Tensor)):
+        return None
+    of_row = tf.reduce_sum(weight[:, :1] if old.pad.side == "right" else weight[:, -1:], 1, True)
+    if by_row and after.shape[1:].num_elements() == 1:
+        return tf.reshape(of_row, [-1])
+    if not (padded := padding_of(after)):
+        return None
+    real = tf.cast(real_steps(padded.lengths, tf.shape(after)[1], padded.pad), weight.dtype)
+    fitted = of_row * expanded(real, weight.shape.rank)
+    note_padding(Padded(fitted, padded.lengths, replace(padded.pad, value=0)))
+    return fitted
 
 
 def still_weighed(

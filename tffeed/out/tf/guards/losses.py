@@ -1,4 +1,4 @@
-"""Keep each weight on its own label.
+"""Refuse weights that a loss would line up with the wrong axis of the labels.
 
 Keras multiplies a loss by its weights, lined up on their last axes. If their ranks differ, that
 fails or, when the sizes happen to agree, weighs the wrong labels.
@@ -11,6 +11,7 @@ from typing import Any
 import tensorflow as tf
 
 from tffeed.core.keys import KeyPath, describe, flatten
+from tffeed.out.tf.keras.versions import KERAS_3
 
 Shape = list[int | None]
 
@@ -29,23 +30,6 @@ _AVERAGING += (
 _LAST_AXIS = (
     "Give the labels (output_map=lambda y: y[..., None]) and the model's output a last axis of 1."
 )
-
-
-def lined_up(y: Any, weight: Any) -> Any:
-    """Hooks may change the labels' rank, which a weight for each row has to follow."""
-    if isinstance(y, dict) and isinstance(weight, dict):
-        return {key: lined_up(y.get(key), own) for key, own in weight.items()}
-    if isinstance(y, tuple) and isinstance(weight, tuple) and len(y) == len(weight):
-        return tuple(map(lined_up, y, weight))
-    if not (isinstance(y, tf.Tensor) and isinstance(weight, tf.Tensor)):
-        return weight
-    rank, axes = y.shape.rank, weight.shape[1:].as_list()
-    could_be_ids = y.dtype.is_integer and y.shape[-1] != 1
-    # Keras drops one last axis of 1 from the weights, and a loss drops one axis unless it has ids.
-    fitting = range(rank if could_be_ids else rank - 1, max(rank, 2) + 1)
-    if set(axes) - {1} or weight.shape.rank in fitting:
-        return weight
-    return tf.reshape(weight, [weight.shape[0] or -1, *[1] * (rank - 1)])
 
 
 def check_regression_axes(spec: Any, rows: int) -> None:
@@ -103,7 +87,7 @@ def _fits(weight: Shape, rank: int) -> bool:
     if set(weight) == {1} or len(weight) == rank:
         return True
     if len(weight) == rank - 1:
-        return not hasattr(tf.keras, "ops")  # Keras 2 adds the missing axis at the end.
+        return not KERAS_3  # Keras 2 adds the missing axis at the end.
     return len(weight) == rank + 1 and weight[-1] == 1
 
 
