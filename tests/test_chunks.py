@@ -7,6 +7,9 @@ import dask.dataframe as dd
 import h5py
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.dataset
+import pyarrow.parquet as pq
 import pytest
 import scipy.sparse
 import zarr
@@ -144,3 +147,42 @@ def test_partitions_with_sparse_columns():
     frame = dd.from_pandas(pd.DataFrame(x).astype(pd.SparseDtype("f4", 0)), 2)
     for batch in DaskDataFeeder(frame, batch_size=500).batches("train"):
         assert_same(batch.x, x[batch.index])
+
+
+def test_batches_keep_their_values_when_buffers_are_used_again():
+    x = np.arange(40_000 * 8, dtype="f4").reshape(-1, 8)
+    lazy = da.from_array(x, chunks=((1000, 3000, 2000, 4000) * 4, 8))
+    feeder = DaskDataFeeder(lazy, batch_size=500, shuffle_buffer=9000)
+    unfinished = feeder.batches("train")
+    kept = [next(unfinished)]
+    for mode in ("train", "eval", "train"):
+        kept += feeder.batches(mode)
+    kept += unfinished
+    assert len(kept) == 4 * 80
+    for batch in kept:
+        np.testing.assert_array_equal(batch.x, x[batch.index])
+
+
+@pytest.mark.parametrize("source", ["dask", "query"])
+def test_other_columns_get_chunks_of_their_own(source, tmp_path):
+    """The chunks decide the seeded order, so it must not depend on what was fed before."""
+    rows = np.arange(60)
+    if source == "dask":
+        make = DaskDataFeeder
+        x = {name: da.from_array(np.c_[(rows,) * n], (n, n)) for name, n in (("a", 5), ("b", 12))}
+    else:
+        make, x = DataFeeder, {}
+        for name, n in (("a", 5), ("b", 12)):
+            table = pa.table({name + str(at): rows for at in range(n)})
+            pq.write_table(table, tmp_path / name, row_group_size=n)
+            x[name] = pyarrow.dataset.dataset(tmp_path / name)
+    columns = ["a" if source == "dask" else "a0"]
+
+    def order(feeder):
+        return np.concatenate([batch.index for batch in feeder.batches("train")]).tolist()
+
+    both = make(x, random_state=0, shuffle_buffer=20)
+    fresh = make(x, random_state=0, shuffle_buffer=20, columns=columns)
+    assert order(both) != (wanted := order(fresh))
+    both.epoch = 0
+    assert order(both.with_options(columns=columns)) == wanted

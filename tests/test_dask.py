@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 import zarr
 from distributed import Client, LocalCluster
+from fsspec.implementations.local import LocalFileSystem
 from support import assert_same, flat, numbered, order
 
 import tffeed.stores.dask.graph
@@ -138,6 +139,30 @@ def test_parquet_lengths_are_free_and_only_fed_columns_are_read(parquet):
         feeder.to_numpy()
     read = {name for result in results if isinstance(result, pd.DataFrame) for name in result}
     assert read == {"b", "id"}
+
+
+def test_parquet_is_read_without_needless_copies(tmp_path, monkeypatch):
+    frame = pd.DataFrame({"a": np.arange(9.0), "b": np.arange(9.0)})
+    dd.from_pandas(frame, 2).to_parquet(tmp_path)
+    lazy, results = dd.read_parquet(tmp_path), []
+    feeder = DaskDataFeeder(lazy)
+    assert feeder.n_samples == 9
+    with monkeypatch.context() as patch:
+        patch.delattr(LocalFileSystem, "_open")  # Arrow opens the files itself.
+        with dask.callbacks.Callback(posttask=lambda key, result, *_: results.append(result)):
+            assert_same(feeder.to_numpy().x, frame.to_numpy("f4"))
+    assert {own._mgr.nblocks for own in results if isinstance(own, pd.DataFrame)} == {2}
+    assert lazy.partitions[0].compute()._mgr.nblocks == 1  # The user's own frame is as it was.
+
+
+def test_a_step_may_write_into_what_was_read_from_parquet(parquet):
+    def zeroed(part):
+        part.loc[part.a > 30, "a"] = 0
+        return part
+
+    frame = parquet[["a", "b"]]
+    frame = frame.map_partitions(zeroed, meta=frame.head(0))
+    assert_same(DaskDataFeeder(frame).to_numpy().x, frame.compute().to_numpy("f4"))
 
 
 @pytest.mark.parametrize(

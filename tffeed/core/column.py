@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from tffeed.core.buffers import empty
 from tffeed.core.deferred import Deferred
 from tffeed.core.keys import Array
-from tffeed.core.machine import empty
 
 Positions = Array | slice
 

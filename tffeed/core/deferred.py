@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from tffeed.core.buffers import empty
 from tffeed.core.keys import Array
-from tffeed.core.machine import empty
 
 # A function that gives dense rows by position, and the positions that belong here.
 Part = tuple[Callable[[Array], Array], range]

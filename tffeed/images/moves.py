@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tffeed.core.buffers import empty
 from tffeed.core.keys import Array
 from tffeed.core.lazy import lazy
-from tffeed.core.machine import empty
 from tffeed.images.files import Size
 from tffeed.images.libraries import cv2
 

@@ -11,7 +11,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from tffeed.core.machine import POLL_SECONDS, empty
+from tffeed.core.buffers import empty
+from tffeed.core.machine import POLL_SECONDS
 from tffeed.reading.processes import Processes
 from tffeed.reading.program import Outcome, Program, Task
 from tffeed.reading.sites import Here, Site, site_on

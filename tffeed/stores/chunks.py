@@ -2,18 +2,18 @@
 
 import threading
 from abc import abstractmethod
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 
+from tffeed.core.buffers import Spares
 from tffeed.core.column import Column, concat
 from tffeed.core.errors import DataError, report
 from tffeed.core.keys import Address, Array, KeyPath, describe
 from tffeed.core.lazy import lazy
-from tffeed.core.machine import empty
 from tffeed.core.progress import progress
 from tffeed.core.rows import Rows
 from tffeed.core.tallies import added_up, count_values
@@ -70,6 +70,10 @@ class ChunkStore(RawStore):
     def _longest(self) -> dict[Address, int]:
         return {}
 
+    @lazy
+    def _spares(self) -> Mapping[KeyPath, Spares]:
+        return defaultdict(Spares)
+
     def whole_column(self, address: Address) -> Column:
         joined = concat(chunks := self._scan(address, Column.compact))
         joined.zone = chunks[0].zone
@@ -94,7 +98,7 @@ class ChunkStore(RawStore):
             cut += [] if whole else [chunk]
         if fixed != "none":
             self.require_fixed_rows(addresses, list(jobs) if fixed == "all" else cut)
-        buffer = _Buffer(bounds, stopped)
+        buffer = _Buffer(bounds, stopped, self._spares)
         self.read(jobs, addresses, buffer.deliver)
         return EncodedStore(self.schema, Rows(buffer.columns(paths), rows))
 
@@ -158,8 +162,11 @@ def _summarise_chunk(
 class _Buffer:
     """Dense chunks go straight to their place, so that a buffer is never held twice."""
 
-    def __init__(self, bounds: Array, stopped: Callable[[], bool]) -> None:
-        self._bounds, self._stopped, self._lock = bounds, stopped, threading.Lock()
+    def __init__(
+        self, bounds: Array, stopped: Callable[[], bool], spares: Mapping[KeyPath, Spares]
+    ) -> None:
+        self._bounds, self._stopped, self._spares = bounds, stopped, spares
+        self._lock = threading.Lock()
         self._dense: dict[KeyPath, Array] = {}
         self._parts: dict[int, dict[KeyPath, Column]] = {}
         self._errors: dict[int, DataError] = {}
@@ -189,7 +196,8 @@ class _Buffer:
         values = column.values
         with self._lock:
             if path not in self._dense:
-                self._dense[path] = empty((int(self._bounds[-1]), *values.shape[1:]), values.dtype)
+                shape = (int(self._bounds[-1]), *values.shape[1:])
+                self._dense[path] = self._spares[path].empty(shape, values.dtype)
         place = self._dense[path][self._bounds[chunk] : self._bounds[chunk + 1]]
         place[...] = values
         return Column(place)

@@ -7,11 +7,11 @@ from typing import Any, Self
 import numpy as np
 
 from tffeed.convert.cells import cell_kind, from_cells, is_null
+from tffeed.core.buffers import zeros
 from tffeed.core.column import ALL, Column, Positions
 from tffeed.core.errors import listing
 from tffeed.core.keys import Array, describe
 from tffeed.core.lazy import lazy
-from tffeed.core.machine import zeros
 from tffeed.encode.codecs.base import Raw
 from tffeed.encode.codecs.class_search import classes_of, id_shape
 from tffeed.encode.codecs.label import Label

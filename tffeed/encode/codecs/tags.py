@@ -8,10 +8,10 @@ from typing import Any, Self
 import numpy as np
 
 from tffeed.convert.cells import cell_kind, from_cells
+from tffeed.core.buffers import zeros
 from tffeed.core.column import ALL, SAMPLE_ROWS, Column, Positions
 from tffeed.core.errors import DataError
 from tffeed.core.keys import Array, describe
-from tffeed.core.machine import zeros
 from tffeed.core.tallies import count_values
 from tffeed.encode.codecs.base import Raw
 from tffeed.encode.codecs.class_search import listed_classes, tallied_classes

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from tffeed.core.buffers import empty, zeros
 from tffeed.core.column import TIMES, Column, Positions
 from tffeed.core.keys import Array
-from tffeed.core.machine import empty, zeros
 from tffeed.encode.columns.dtypes import Dtype
 from tffeed.encode.columns.faults import refuse
 

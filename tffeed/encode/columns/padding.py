@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from tffeed.core.buffers import empty
 from tffeed.core.column import Column, offsets_of, ranges
 from tffeed.core.keys import Array
-from tffeed.core.machine import empty
 from tffeed.core.pad import Pad
 from tffeed.encode.columns.casts import with_word
 

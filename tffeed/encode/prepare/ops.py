@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from tffeed.core.buffers import empty
 from tffeed.core.column import Column
-from tffeed.core.machine import empty
 from tffeed.encode.columns.faults import refuse
 
 _TILE_BYTES = 256 << 10  # Filling more than this by column falls out of the CPU's cache.

@@ -13,8 +13,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tffeed.core.buffers import aligned
 from tffeed.core.keys import Array
-from tffeed.core.machine import POLL_SECONDS, aligned
+from tffeed.core.machine import POLL_SECONDS
 from tffeed.run.passes import Pass
 
 _MOST_REPEATS = 16  # Of a failed pass's error.

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
+from tffeed.core.buffers import empty
 from tffeed.core.column import Column, concat
 from tffeed.core.keys import Array, KeyPath
-from tffeed.core.machine import empty
 from tffeed.core.rows import Rows
 
 _SHORT_ROW = 1024  # In bytes.

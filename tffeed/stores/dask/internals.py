@@ -4,11 +4,14 @@ The public way, `partitions[i].compute()`, optimises the whole graph anew for ea
 redoes the work that they share. dask.dataframe is imported late, since arrays do not need it.
 """
 
+import copy
+import operator
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import dask
+import pyarrow as pa
 
 
 @contextmanager
@@ -34,7 +37,24 @@ __all__ = ["Alias", "DataNode", "Task", "TaskRef"]
 
 def tasks_of(collections: Iterable[Any]) -> dict[Any, Any]:
     graphs = (convert_legacy_graph(dict(own.__dask_graph__())) for own in collections)
-    return {key: task for graph in graphs for key, task in graph.items()}
+    return _with_lean_reads({key: task for graph in graphs for key, task in graph.items()})
+
+
+def _with_lean_reads(tasks: dict[Any, Any]) -> dict[Any, Any]:
+    """Parquet is read under two options of `read_parquet`, each of which spares a copy of it."""
+    steps = {key: task for key, task in tasks.items() if isinstance(task, Task)}
+    reads = [key for key in steps if type(steps[key].func).__name__ == "ParquetFunctionWrapper"]
+    picks = sum(task.func is operator.getitem for task in steps.values())
+    for key in reads:
+        tasks[key] = copy.copy(steps[key])
+        reader = tasks[key].func = copy.copy(steps[key].func)
+        options = reader.common_kwargs = dict(reader.common_kwargs)
+        reading = options.get("read", {})
+        if type(reader.fs).__name__ == "LocalFileSystem" and not reading.get("open_file_options"):
+            options["read"] = reading | {"open_file_options": {"open_file_func": pa.OSFile}}
+        if len(reads) + picks == len(steps):  # Such columns are read-only, so no step may follow.
+            options["arrow_to_pandas"] = {"split_blocks": True} | options.get("arrow_to_pandas", {})
+    return tasks
 
 
 @_private()
