@@ -10,10 +10,10 @@ import numpy as np
 from tffeed.convert.cells import as_objects, cell_kind, from_cells, kept
 from tffeed.convert.leaves import Verbatim, column_labels, is_a
 from tffeed.convert.records import other_keys
+from tffeed.core.buffers import empty
 from tffeed.core.column import Column
 from tffeed.core.errors import DataError
 from tffeed.core.keys import Address, Array, KeyPath, flatten, is_record
-from tffeed.core.machine import empty
 from tffeed.stores.stream.items import ChunkPacker, Packer, Parcel
 from tffeed.stores.stream.stream import ENDED, Stream
 
