@@ -218,6 +218,10 @@ class Options:
         own = [each.name for each in fields(cls) if each.metadata["rules"] & rules]
         return own if among is None else [name for name in own if name in among]
 
+    @classmethod
+    def fixed_once_learnt(cls, among: Iterable[str]) -> list[str]:
+        return sorted(set(cls.names(ENCODES, among)) - set(cls.names(AMENDS)))
+
     def in_use(self, rules: Rule) -> list[str]:
         return [name for name in self.names(rules) if is_set(getattr(self, name))]
 

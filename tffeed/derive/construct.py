@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from tffeed.core.keys import rebuild
-from tffeed.core.options import AMENDS, ENCODES, Options, StreamOptions
+from tffeed.core.options import Options, StreamOptions
 from tffeed.derive.beside import weights_of_all_rows
 from tffeed.derive.learning import has_learnt
 from tffeed.derive.mixes import stand_in
@@ -40,7 +40,7 @@ def with_options(recipe: Recipe, changes: Mapping[str, Any]) -> Recipe:
 
 
 def _keep_learnt(recipe: Recipe, changes: Mapping[str, Any]) -> None:
-    fixed = sorted({*Options.names(ENCODES, changes)} - {*Options.names(AMENDS)})
+    fixed = Options.fixed_once_learnt(changes)
     is_known = recipe.store.is_planned or recipe.store.inherits  # Else asking would read rows.
     if fixed and "encoding" not in changes and is_known and has_learnt(recipe):
         raise ValueError(

@@ -1,6 +1,6 @@
 """Apply a schema to raw columns, and report all their faults together."""
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -8,6 +8,7 @@ from tffeed.core.column import ALL, Column, Positions
 from tffeed.core.deferred import Deferred
 from tffeed.core.errors import DataError
 from tffeed.core.keys import Address, Array, KeyPath, describe, of_role
+from tffeed.encode.codecs.weights import weights_path
 from tffeed.encode.columns.faults import Faults, Origin, Refusal, origin_of, refuse
 from tffeed.encode.fields.binding import Bindings
 from tffeed.encode.lengths import refuse_long_rows, truncated
@@ -81,11 +82,6 @@ class Encoder:
 
     def _cast_values(self, path: KeyPath, columns: list[Column], rows: Array) -> Any:
         return self.cast(path, columns, rows).values
-
-
-def weights_path(label: KeyPath, present: Container[KeyPath]) -> KeyPath:
-    """A label's own sample weights, or else those of all labels; () if there are none."""
-    return next((own for own in [("weight", *label[1:]), ("weight",)] if own in present), ())
 
 
 def _check_lengths(weights: Column, labels: Column, path: KeyPath) -> None:

@@ -8,11 +8,8 @@ from tffeed.core.column import Column, offsets_of, ranges
 from tffeed.core.keys import KeyPath, describe, values_of
 from tffeed.core.pad import Pad
 from tffeed.encode.codecs import Codec
+from tffeed.encode.codecs.weights import weighed_labels
 from tffeed.encode.columns.faults import refuse
-
-
-def pad_value(asked: Any) -> Any:
-    return asked.value if isinstance(asked, Pad) else asked
 
 
 def laid_out(
@@ -26,7 +23,7 @@ def laid_out(
     _check(option, pads, [path for path in varying if path not in pads and path[0] != "weight"])
     result = dict(fields) | {path: fields[path].padded_by(pad) for path, pad in pads.items()}
     for path in (path for path in varying if path[0] == "weight"):
-        labels = [own for at, own in result.items() if at[: len(path)] == ("y", *path[1:])]
+        labels = weighed_labels(path, result)
         first, *others = {replace(own.padding, value=0) for own in labels if own.ragged}
         if others:
             raise ValueError(

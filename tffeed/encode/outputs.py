@@ -12,10 +12,9 @@ from tffeed.core.column import Column
 from tffeed.core.keys import KeyPath
 from tffeed.core.pad import Pad
 from tffeed.encode.codecs import ClassWeights, Codec, Label, labels_of
-from tffeed.encode.codecs.weights import combined
+from tffeed.encode.codecs.weights import combined, weights_path
 from tffeed.encode.columns.dtypes import TEXT, Dtype
 from tffeed.encode.columns.shapes import Shape, row_shape
-from tffeed.encode.encoder import weights_path
 
 
 class Slot(NamedTuple):
@@ -81,8 +80,9 @@ class Outputs:
         finished, weights = {}, {}
         for path, field in self.fields.items():
             if isinstance(field, Label):
-                how = batch_size, self._one_hot, self._class_weights.get(path)
-                finished[path], factors = field.finish_weighed(columns[path], *how)
+                finished[path], factors = field.finish_weighed(
+                    columns[path], batch_size, self._one_hot, self._class_weights.get(path)
+                )
                 if self._weighted:
                     own = weights_path(path, columns)
                     given = self.fields[own].finish(columns[own], batch_size) if own else None

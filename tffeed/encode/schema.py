@@ -6,8 +6,7 @@ from typing import Any
 
 from tffeed.core.keys import Address, KeyPath
 from tffeed.encode import codecs
-from tffeed.encode.codecs import Codec
-from tffeed.encode.codecs.prepared import Prepared
+from tffeed.encode.codecs import Codec, Prepared, labels_of
 
 VERSION = 2
 
@@ -23,6 +22,11 @@ class Schema:
     def of_role(self, *roles: str) -> tuple[Codec, ...]:
         return tuple(field for field in self.fields if field.path[0] in roles)
 
+    @property
+    def targets(self) -> dict[KeyPath, Address]:
+        """The column of x that each label was taken from, if it was."""
+        return {label.path: label.origin for label in labels_of(self.fields) if label.origin}
+
     def to_json(self) -> dict[str, Any]:
         described = [field.to_json() for field in self.fields]
         stored = {"version": VERSION, "one_hot": self.one_hot, "fields": described}
@@ -36,11 +40,12 @@ class Schema:
     def from_json(cls, encoding: Mapping[str, Any]) -> "Schema":
         try:
             if (version := encoding["version"]) <= VERSION:
-                fields = tuple(map(codecs.from_json, encoding["fields"]))
-                picks = tuple((tuple(path), tuple(at)) for path, at in encoding.get("picks", ()))
-                unfed = tuple(map(tuple, encoding.get("unfed", ())))
                 return cls(
-                    fields, encoding["one_hot"], picks, unfed, tuple(encoding.get("read", ()))
+                    tuple(map(codecs.from_json, encoding["fields"])),
+                    encoding["one_hot"],
+                    tuple((tuple(path), tuple(at)) for path, at in encoding.get("picks", ())),
+                    tuple(map(tuple, encoding.get("unfed", ()))),
+                    tuple(encoding.get("read", ())),
                 )
         except (LookupError, TypeError, AttributeError) as error:
             raise ValueError(

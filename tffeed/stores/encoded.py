@@ -10,7 +10,7 @@ from tffeed.core.keys import Array, KeyPath
 from tffeed.core.options import BAKED, Options
 from tffeed.core.rows import Rows
 from tffeed.encode.codecs import Codec
-from tffeed.encode.plan import amended
+from tffeed.encode.reuse.amending import amended
 from tffeed.encode.schema import Schema
 from tffeed.stores.base import Access, Store
 

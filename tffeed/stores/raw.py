@@ -14,7 +14,8 @@ from tffeed.core.options import DATA, ENCODES, Options
 from tffeed.encode.codecs import Codec
 from tffeed.encode.encoder import Encoder
 from tffeed.encode.fields.binding import addresses_of, find_one, split_weights
-from tffeed.encode.plan import amended, plan
+from tffeed.encode.plan import plan
+from tffeed.encode.reuse.amending import amended
 from tffeed.encode.reuse.records import with_gaps
 from tffeed.encode.schema import Schema
 from tffeed.stores.base import Store

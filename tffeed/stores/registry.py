@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from tffeed.convert.leaves import is_dask, is_indexable, is_lazy_table, is_stored, is_stream
 from tffeed.core.options import Options, StreamOptions
-from tffeed.encode.plan import amended
+from tffeed.encode.reuse.amending import amended
 from tffeed.encode.schema import Schema
 from tffeed.stores.base import Store
 from tffeed.stores.raw import RawStore, leaves_of

@@ -35,12 +35,12 @@ class Classes(Label):
 
     @classmethod
     def suits(cls, leaf: Leaf) -> bool:
-        return leaf.option("classes") is not None or (leaf.option("n_classes") or 0) > 1
+        return leaf.has_classes
 
     @classmethod
     def learn(cls, leaf: Leaf) -> Self:
-        label = cls._learn_label(leaf)
-        codec = cls(*(form := leaf.form(leaf.option("n_classes") in (0, 1))), **label)
+        label, form = cls._learn_label(leaf), leaf.form(leaf.option("n_classes") in (0, 1))
+        codec = cls(*form, **label)
         classes = classes_of(codec.name, leaf, form, codec.ignore)
         count = len(classes) if classes else leaf.option("n_classes")
         numbered = all(type(value) is int and value == id for id, value in enumerate(classes or ()))
@@ -71,7 +71,7 @@ class Classes(Label):
 
     def _pad_id(self, leaf: Leaf) -> int | None:
         """Only a value named for class labels pads them: one meant for x may be no valid id."""
-        value = leaf.option("pad_value") if leaf.options["pad_value"].by_key else 0
+        value = leaf.pad_value if leaf.options["pad_value"].by_key else 0
         if cell_kind(value) == "text":
             value = self.classes.index(value) if self.classes and value in self.classes else 0
         if fitted(value, "number", INT64) is None or not self._fits(value):
@@ -110,20 +110,22 @@ class Classes(Label):
         return self.shape == (count,) or (not self.shape and self.n_classes == count)
 
     def admit(self, raw: Raw, matrix: bool, faults: Faults) -> list[Column]:
-        kind, shape = ("number", ()) if matrix else (self.kind, self.shape)
         admitted = []
         for address, column in raw:
             with faults.at(address):
-                rows = None if self.shape or column.kind != "number" else column.rectangular()
-                is_one_hot = rows is not None and rows.values.shape[1:] == (self.n_classes,)
-                admitted.append(
-                    rows if rows is not None and is_one_hot else conform(column, kind, shape)
-                )
+                admitted.append(self._conformed(column, matrix))
         if len(admitted) == len(raw):
             if matrix:
                 admitted = [casts.stack(admitted, ALL, FLOAT32, [np.nan] * len(admitted))]
             faults.check(self.path if matrix else raw[0][0], admitted[0], self._ids)
         return admitted
+
+    def _conformed(self, column: Column, matrix: bool) -> Column:
+        if not self.shape and column.kind == "number":
+            rows = column.rectangular()
+            if rows.values.shape[1:] == (self.n_classes,):  # They are one-hot.
+                return rows
+        return conform(column, "number", ()) if matrix else conform(column, self.kind, self.shape)
 
     def encode(self, admitted: Sequence[Column], rows: Positions, matrix: bool) -> Column:
         [column] = admitted
@@ -185,8 +187,9 @@ class Classes(Label):
 
     def _refuse_nan(self, scores: Array) -> None:
         if np.isnan(scores).any():
-            name = describe(self.path)
-            raise ValueError(f"The predictions for {name} hold NaN, so they name no class.")
+            raise ValueError(
+                f"The predictions for {describe(self.path)} hold NaN, so they name no class."
+            )
 
     def class_counts(self, encoded: Array) -> tuple[Array, int, int]:
         """How often each class occurs, how many labels count, and how many are ignored."""

@@ -5,7 +5,7 @@ text has "". A cache that is made before learning holds these.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import astuple, dataclass, replace
 from typing import Any, NoReturn, Self
 
@@ -14,7 +14,6 @@ import numpy as np
 from tffeed.core.column import ALL, TIMES, Column, Positions
 from tffeed.core.keys import Address, Array, KeyPath, describe
 from tffeed.core.preparing import AS_IT_IS, RULES, Category, ColumnRule, Date, Number
-from tffeed.encode.codecs.classes import Classes
 from tffeed.encode.codecs.target import Target
 from tffeed.encode.codecs.values import Values
 from tffeed.encode.columns import casts
@@ -45,7 +44,7 @@ class Unprepared(Values):
 
     @classmethod
     def suits(cls, leaf: Leaf) -> bool:
-        return is_prepared(leaf.options, leaf.keys[0])
+        return leaf.is_prepared
 
     @classmethod
     def learn(cls, leaf: Leaf) -> Self:
@@ -79,9 +78,8 @@ class Unprepared(Values):
         else:
             kind, dtype = "text", "object"
         stored = ("auto",) if rule is None else (type(rule).__name__, *astuple(rule))
-        width = len(leaf.sample)
-        codec = cls(leaf.path, kind, dtype, shape, form.columns, fills=(None,) * width, rule=stored)
-        return replace(codec, zone=column.zone)
+        form, fills = form._replace(kind=kind, dtype=dtype, shape=shape), (None,) * len(leaf.sample)
+        return cls(*form, fills=fills, zone=column.zone, rule=stored)
 
     @property
     def column_rule(self) -> ColumnRule | None:
@@ -169,7 +167,7 @@ class UnpreparedTarget(Target, Unprepared):
 
     @classmethod
     def learn(cls, leaf: Leaf) -> Self:
-        if not isinstance(leaf.option("prepare"), Number) or Classes.suits(leaf):
+        if not isinstance(leaf.option("prepare"), Number) or leaf.has_classes:
             raise ValueError(
                 f"prepare names the label {leaf.keys[0][0]!r}, but a label can only be scaled, "
                 "with Number, and only if it has no classes. Leave it out of prepare."
@@ -192,12 +190,6 @@ class UnpreparedTarget(Target, Unprepared):
         """With NaN for the labels that are ignored."""
         ignored = self.ignored(encoded)
         return encoded if ignored is None else np.where(ignored, np.nan, encoded)
-
-
-def is_prepared(options: Mapping[str, Keyed], keys: KeyPath) -> bool:
-    """Whether a column of x has a rule, named or "auto"."""
-    rule = options["prepare"].get(keys)
-    return rule != AS_IT_IS and (rule is not None or options["prepare"].by_key)
 
 
 def _suited(kind: str, column: Column) -> ColumnRule | None:

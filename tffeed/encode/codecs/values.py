@@ -70,7 +70,7 @@ class Values(Codec):
     def _padding(self, leaf: Leaf) -> Self:
         if not self.ragged:
             return self
-        value, is_text = leaf.option("pad_value"), self.kind == "text"
+        value, is_text = leaf.pad_value, self.kind == "text"
         if (pad := fitted(value, self.kind, self.numpy_dtype)) is not None:
             return replace(self, pad=pad)
         if leaf.options["pad_value"].by_key or (cell_kind(value) == "text") == is_text:

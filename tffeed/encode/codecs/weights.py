@@ -1,5 +1,6 @@
 """Sample weights, and how they join the factors that labels bring."""
 
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -7,7 +8,8 @@ import numpy as np
 
 from tffeed.core.column import Column
 from tffeed.core.errors import DataError
-from tffeed.core.keys import Array, describe
+from tffeed.core.keys import Array, KeyPath, describe
+from tffeed.encode.codecs.base import Codec
 from tffeed.encode.codecs.label import Label, per_position
 from tffeed.encode.codecs.values import Values
 from tffeed.encode.columns.casts import Mend
@@ -27,6 +29,15 @@ class Weights(Values):
     def learn(cls, leaf: Leaf) -> Self:
         codec = cls._as_given(leaf, as_float=True)
         return replace(codec, pad=0) if codec.ragged else codec
+
+
+def weights_path(label: KeyPath, present: Container[KeyPath]) -> KeyPath:
+    """A label's own sample weights, or else those of all labels; () if there are none."""
+    return next((own for own in [("weight", *label[1:]), ("weight",)] if own in present), ())
+
+
+def weighed_labels(weights: KeyPath, fields: Mapping[KeyPath, Codec]) -> list[Codec]:
+    return [own for path, own in fields.items() if path[: len(weights)] == ("y", *weights[1:])]
 
 
 def combined(

@@ -9,10 +9,11 @@ from tffeed.convert.cells import cell_kind, is_null
 from tffeed.core.column import Column
 from tffeed.core.keys import Array
 from tffeed.encode.columns.faults import refuse
+from tffeed.encode.columns.parsing import NUMBER, matches
 
 _FIRST_ROWS = 256  # Enough to tell numbers from words.
 _FEWEST_WITH_UNITS = 3
-_NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
+_NUMBER = re.compile(NUMBER)
 # With separators, a currency, a percent sign or the brackets of a debt.
 _DRESSED = re.compile(
     r"\s*[-+\N{MINUS SIGN}(]?[$€£¥]?\s*-?"
@@ -35,8 +36,8 @@ def holds_numbers(column: Column) -> bool:
     if (gaps := column.gaps()).any():
         column = column.take(np.flatnonzero(~gaps)[:_FIRST_ROWS])
     cells = _cells(column.take(slice(0, _FIRST_ROWS)))
-    cells = [cell for cell in cells if cell is not None and not _matches(_PLACEHOLDER, cell)]
-    numbers = sum(_is_number(cell) or _matches(_DRESSED, cell) for cell in cells)
+    cells = [cell for cell in cells if cell is not None and not _looks_like(_PLACEHOLDER, cell)]
+    numbers = sum(_is_number(cell) or _looks_like(_DRESSED, cell) for cell in cells)
     return 2 * numbers >= len(cells) > 0
 
 
@@ -44,11 +45,13 @@ def is_surely_spoilt(column: Column) -> bool:
     """Whether it has strays, and none of them could be a category, as "5+" or "A7" could."""
     rows = np.flatnonzero(_strays(column))[:_FIRST_ROWS]
     first = _cells(column.take(slice(0, _FIRST_ROWS)))
-    if 4 * sum(_matches(_NUMBER, cell) and "." in cell for cell in first) > 3 * len(first):
+    if 4 * sum(_looks_like(_NUMBER, cell) and "." in cell for cell in first) > 3 * len(first):
         return len(rows) > 0  # Fractions are measurements, whatever stands among them.
     below_units = rows[rows > 0] if len(column) >= _FEWEST_WITH_UNITS else rows
     cells = _cells(column.take(below_units))
-    return len(rows) > 0 and all(_matches(_PLACEHOLDER, c) or _matches(_DRESSED, c) for c in cells)
+    return len(rows) > 0 and all(
+        _looks_like(_PLACEHOLDER, c) or _looks_like(_DRESSED, c) for c in cells
+    )
 
 
 def refuse_strays(column: Column, or_else: str = "") -> None:
@@ -60,11 +63,8 @@ def _strays(column: Column) -> Array:
     if column.words is None:
         wrong = [isinstance(cell, str) and not _is_number(cell) for cell in _cells(column)]
         return np.array(wrong, bool).reshape(column.values.shape)
-    import pyarrow.compute as pc
-
     column = column.compact()
-    numbers = pc.match_substring_regex(column.words, f"^(?:{_NUMBER.pattern})$")
-    strays: Array = ~numbers.to_numpy(zero_copy_only=False)[column.values] & ~column.gaps()
+    strays: Array = ~matches(column.words, NUMBER)[column.values] & ~column.gaps()
     return strays
 
 
@@ -75,9 +75,9 @@ def _cells(column: Column) -> list[Any]:
     return [None if gap else cell for cell, gap in zip(cells, column.gaps().ravel(), strict=True)]
 
 
-def _matches(pattern: re.Pattern[str], cell: Any) -> bool:
+def _looks_like(pattern: re.Pattern[str], cell: Any) -> bool:
     return isinstance(cell, str) and pattern.fullmatch(cell) is not None
 
 
 def _is_number(cell: Any) -> bool:
-    return cell_kind(cell) == "number" or _matches(_NUMBER, cell)
+    return cell_kind(cell) == "number" or _looks_like(_NUMBER, cell)

@@ -1,11 +1,10 @@
 """Options that take one value for everything, or a dict by key."""
 
-import copy
-from collections.abc import Callable, Container, Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from typing import Any
 
 from tffeed.core.errors import suggestion
-from tffeed.core.keys import KeyPath, map_leaves
+from tffeed.core.keys import KeyPath
 from tffeed.core.options import is_set
 
 
@@ -32,11 +31,6 @@ class Keyed:
                     f"{name} has the key {key!r}, which {owner} does not have. "
                     + suggestion(key, known)
                 )
-
-    def mapped(self, function: Callable[[Any], Any]) -> "Keyed":
-        other = copy.copy(self)
-        other._value = map_leaves(function, self._value)
-        return other
 
     def get(self, keys: KeyPath) -> Any:
         """The value for the first of these names that has one."""

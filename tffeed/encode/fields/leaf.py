@@ -12,6 +12,8 @@ from tffeed.core.column import SAMPLE_ROWS, Column
 from tffeed.core.errors import DataError
 from tffeed.core.keys import Address, KeyPath, describe
 from tffeed.core.lazy import lazy
+from tffeed.core.pad import Pad
+from tffeed.core.preparing import AS_IT_IS
 from tffeed.encode.columns.dtypes import (
     FLOAT32,
     TEXT,
@@ -57,9 +59,9 @@ class Leaf:
     path: KeyPath
     binding: Binding
     sample: list[Column]  # One for each of its columns.
-    varies: bool  # Whether its rows may differ in length.
     options: Mapping[str, Keyed]
     source: Sampled
+    varies: bool = False  # Whether its rows may differ in length.
 
     @lazy
     def keys(self) -> list[KeyPath]:
@@ -68,10 +70,25 @@ class Leaf:
     def option(self, name: str) -> Any:
         return self.options[name].get(self.keys[0])
 
+    @property
+    def pad_value(self) -> Any:
+        asked = self.option("pad_value")
+        return asked.value if isinstance(asked, Pad) else asked
+
+    @property
+    def has_classes(self) -> bool:
+        return self.option("classes") is not None or (self.option("n_classes") or 0) > 1
+
+    @property
+    def is_prepared(self) -> bool:
+        """Whether a column of x has a rule, named or "auto"."""
+        rule = self.option("prepare")
+        return rule != AS_IT_IS and (rule is not None or self.options["prepare"].by_key)
+
     @lazy
     def typical(self) -> list[Column]:
         if self.binding.matrix or self.source.complete or not is_blank(self.sample[0]):
-            return list(map(typical, self.sample))
+            return list(map(_typical, self.sample))
         return [self._foreseen(*self.sample)]
 
     def _foreseen(self, blank: Column) -> Column:
@@ -79,7 +96,7 @@ class Leaf:
         if blank.offsets is not None or self.path[0] == "weight":
             return blank
         if self.varies:
-            if self.options["dtype"].get(self.keys[0]) is None:
+            if self.option("dtype") is None:
                 name = self.keys[0][0]
                 raise DataError(
                     f"{describe(self.binding.addresses[0])} is empty in the first rows, so the "
@@ -87,7 +104,7 @@ class Leaf:
                 )
             return blank.reshaped((len(blank), 1))
         fill = self.option("fill") if self.path[0] == "x" else None
-        is_text = isinstance(fill, str | bytes) and self.options["dtype"].get(self.keys[0]) is None
+        is_text = isinstance(fill, str | bytes) and self.option("dtype") is None
         return from_cells([fill]) if is_text else blank
 
     @lazy
@@ -130,7 +147,7 @@ class Leaf:
         return None
 
 
-def typical(column: Column) -> Column:
+def _typical(column: Column) -> Column:
     """The column itself, or for one of mixed cells, the first cell that shows a type."""
     if column.kind != "mixed":
         return column

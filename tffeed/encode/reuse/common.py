@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 from tffeed.convert.cells import is_null
@@ -54,26 +55,19 @@ def _fed(fields: Fields) -> list[str]:
 
 
 def _common(path: KeyPath, codecs: Mapping[int, Codec]) -> Codec:
-    def refuse(what: str, fix: str, values: Mapping[int, Any]) -> None:
-        for (a, one), (b, other) in zip(values.items(), list(values.items())[1:], strict=False):
-            if repr(one) != repr(other):
-                raise DataError(
-                    f"{describe(path)} has {what} {_shown(one)} in feeders[{a}], but "
-                    f"{_shown(other)} in feeders[{b}]. {fix}"
-                )
-
-    if len({repr(codec.to_json().get("steps")) for codec in codecs.values()}) > 1:
+    """`codecs` has the field's codec by the number of each feeder that has one."""
+    stored = {number: codec.to_json() for number, codec in codecs.items()}
+    if len({repr(own.get("steps")) for own in stored.values()}) > 1:
         raise DataError(
             f"These feeders have learnt different prepares for {describe(path)}, so equal values "
             f"would be fed as different ones. {_SAME_ENCODING}"
         )
-    stored = {number: codec.to_json() for number, codec in codecs.items()}
     keys = dict.fromkeys([*_DIFFERENCES, *(key for own in stored.values() for key in own)])
     for key in (key for key in keys if key not in _OWN):
-        what, fix = _DIFFERENCES.get(key, (key, _SAME_ENCODING))
-        refuse(what, fix, {number: own.get(key) for number, own in stored.items()})
+        values = {number: own.get(key) for number, own in stored.items()}
+        _require_equal(path, values, *_DIFFERENCES.get(key, (key, _SAME_ENCODING)))
     named = {number: list(codec.columns) for number, codec in codecs.items() if codec.columns}
-    refuse("the columns", "Give all the same columns, in one order.", named)
+    _require_equal(path, named, "the columns", "Give all the same columns, in one order.")
 
     first = next(iter(codecs.values()))
     ignored = {n: codec.ignore for n, codec in codecs.items() if isinstance(codec, Label)}
@@ -82,8 +76,17 @@ def _common(path: KeyPath, codecs: Mapping[int, Codec]) -> Codec:
         return first
     # Class ids have one mark for it, and NaN is no label. Any other value may be a real one.
     if not (isinstance(first, Classes) or all(map(is_null, marks))):
-        refuse("ignore_label", "Give all the same one.", ignored)
+        _require_equal(path, ignored, "ignore_label", "Give all the same one.")
     return replace(first, ignore=marks[0])
+
+
+def _require_equal(path: KeyPath, values: Mapping[int, Any], what: str, fix: str) -> None:
+    for (a, one), (b, other) in pairwise(values.items()):
+        if repr(one) != repr(other):
+            raise DataError(
+                f"{describe(path)} has {what} {_shown(one)} in feeders[{a}], but "
+                f"{_shown(other)} in feeders[{b}]. {fix}"
+            )
 
 
 def _shown(value: Any) -> str:

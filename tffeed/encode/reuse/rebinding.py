@@ -1,11 +1,10 @@
 """Find the columns of other data that give a schema's fields."""
 
-from typing import Any
-
 from tffeed.convert.leaves import Layout
 from tffeed.core.errors import DataError
 from tffeed.core.keys import KeyPath, describe, of_role
-from tffeed.encode.codecs import Codec, labels_of
+from tffeed.core.options import Options
+from tffeed.encode.codecs import Codec
 from tffeed.encode.fields.binding import (
     Binding,
     Bindings,
@@ -21,12 +20,12 @@ from tffeed.encode.fields.binding import (
 from tffeed.encode.schema import Schema
 
 
-def rebind(layout: Layout, schema: Schema, sample_weight: Any) -> Bindings:
+def rebind(layout: Layout, schema: Schema, options: Options) -> Bindings:
     """The bindings that give a schema's fields from other data. Labels may be absent."""
     inputs = addresses_of(layout, "x")
     present = inputs | addresses_of(layout, "y")
     own_labels = bool(of_role(layout, "y"))
-    targets = {label.path: label.origin for label in labels_of(schema.fields) if label.origin}
+    targets = schema.targets
     labelled = own_labels or any(target in present for target in targets.values())
     if own_labels and not schema.of_role("y"):
         raise DataError("The encoding has no labels, so it cannot take y. Build a new feeder.")
@@ -42,9 +41,16 @@ def rebind(layout: Layout, schema: Schema, sample_weight: Any) -> Bindings:
             f"Columns and keys are matched by name; it has {', '.join(map(describe, present))}."
         )
     bindings |= own_leaves(layout, "weight")
-    for path, name in split_weights(sample_weight)[1].items():
+    for path, name in split_weights(options.sample_weight)[1].items():
         if labelled and (find(inputs, name) or not isinstance(name, IfPresent)):
             bindings[path] = Binding((find_one(inputs, name, "sample_weight"),))
+    unread = [role for role in schema.read if of_role(bindings, role)]
+    if unread and options.read is None:
+        raise ValueError(
+            f"The encoding was learnt from {unread[0]} after read, which it does not store. Make "
+            "the feeder with encoding= and the same read, or with read=lambda row: row if these "
+            "rows have been through it."
+        )
     return checked(bindings)
 
 

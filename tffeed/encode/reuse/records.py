@@ -6,7 +6,6 @@ from typing import Any
 from tffeed.convert.cells import is_null
 from tffeed.core.errors import DataError, listing
 from tffeed.core.keys import Address, KeyPath, flatten
-from tffeed.encode.codecs import labels_of
 from tffeed.encode.schema import Schema
 
 
@@ -20,7 +19,7 @@ def with_gaps(leaves: Mapping[KeyPath, Any], schema: Schema, read: bool) -> dict
         targets = {at for path, at in schema.picks if path[0] == "y"}
     else:
         fed = [at for field in schema.of_role("x") for at in field.addresses]
-        targets = {label.origin for label in labels_of(schema.fields) if label.origin}
+        targets = set(schema.targets.values())
     ready: dict[KeyPath, Any] = {}
     for path, leaf in leaves.items():
         listed = fed and path[0] == "x" and isinstance(leaf, list) and leaf
