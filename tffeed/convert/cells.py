@@ -2,7 +2,7 @@
 
 import datetime
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from decimal import Decimal
 from functools import lru_cache
 from itertools import chain
@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from tffeed.convert.libraries import adapter_for, adapter_of
+from tffeed.convert.libraries import adapter_for
 from tffeed.convert.text import from_text
 from tffeed.core.column import TIMES, Column, nest
 from tffeed.core.errors import DataError
@@ -51,10 +51,11 @@ def is_null(cell: Any) -> bool:
 
 
 @lru_cache(maxsize=256)
-def _is_foreign(cls: Any) -> bool:
-    if issubclass(cls, list | tuple | range):
-        return False
-    return kind_of(cls) == "list" or adapter_for(cls).cell_kind is not None
+def _converter(cls: Any) -> Callable[[Any], Any] | None:
+    """What makes a cell of this type plain, unless it is so already."""
+    adapter = adapter_for(cls)
+    is_foreign = kind_of(cls) == "list" or adapter.cell_kind is not None
+    return adapter.cell if is_foreign and not issubclass(cls, list | tuple | range) else None
 
 
 def plain(cell: Any) -> Any:
@@ -62,7 +63,7 @@ def plain(cell: Any) -> Any:
     cls: Any = type(cell)
     if cls is np.ndarray:
         return cell if cell.ndim else cell[()]
-    return adapter_of(cell).cell(cell) if _is_foreign(cls) else cell
+    return convert(cell) if (convert := _converter(cls)) else cell
 
 
 def kept(cell: Any) -> Any:
@@ -79,7 +80,7 @@ def kept(cell: Any) -> Any:
 def from_cells(cells: Sequence[Any]) -> Column:
     """One row per cell. Cells that share no type or shape stay as they are, as objects."""
     types = set(map(type, cells))
-    if any(map(_is_foreign, types)):
+    if any(map(_converter, types)):
         cells = list(map(plain, cells)) if types != {np.ndarray} else _without_0d(cells)
         types = set(map(type, cells))
     kinds = {kind_of(cls) for cls in types}
