@@ -10,6 +10,7 @@ Data flows up through these packages, and each imports only the ones before it:
     convert   each library's data as columns
     encode    a schema, with one codec for each kind of field
     order     integers only: views, the schedule, samplers
+    reading   the user's code on rows, in threads or processes
     stores    encoded rows from memory, chunks, streams or a cache
     run       one pass from one request: stages, threads, read-ahead and shutdown
     derive    other options or data, parts, windows and caches

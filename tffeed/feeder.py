@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Concatenate, NoReturn, ParamSpe
 from tffeed.core.arguments import RandomState, whole
 from tffeed.core.keys import Array, rebuild
 from tffeed.core.options import LastBatch, Mode, Options, StreamOptions, by_name
-from tffeed.derive import caching, construct, latest, learning, mixes, parts, windows
+from tffeed.derive import caching, construct, learning, mixes, parts, subsets
+from tffeed.derive.windows import cutting, latest
 from tffeed.encode.codecs import Classes, Label, labels_of
 from tffeed.encode.outputs import Slot
 from tffeed.look import learnt
@@ -241,7 +242,7 @@ class Feeder:
 
     def subset(self, rows: Any) -> Self:
         """Some of this feeder's rows, by position or by a boolean mask."""
-        return self._from(parts.subset(self._recipe, rows))
+        return self._from(subsets.subset(self._recipe, rows))
 
     def split(
         self,
@@ -306,8 +307,8 @@ class Feeder:
             freq: The step between times, as a pandas offset. By default it is found from them.
             future: Fed columns that are known ahead. x becomes {"past": ..., "future": ...}.
         """
-        how = horizon, stride, groups, time, freq, future
-        return self._from(windows.windows(self._recipe, length, *how))
+        asked = cutting.windowing(length, horizon, stride, groups, time, future)
+        return self._from(cutting.cut(self._recipe, asked, freq))
 
     def latest(self, future: Any = None) -> "DataFeeder":
         """For a forecast: one unlabelled window for each group, ending at the group's last row.

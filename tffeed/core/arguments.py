@@ -25,7 +25,7 @@ def whole(name: str, value: Any, least: int, most: int | None = None) -> int:
     return int(value)
 
 
-def shares(fractions: Sequence[float]) -> Sequence[float]:
+def split_fractions(fractions: Sequence[float]) -> Sequence[float]:
     numbers = all(isinstance(each, int | float | np.floating) and each > 0 for each in fractions)
     if len(fractions) < 2 or not numbers or not math.isclose(sum(fractions), 1, abs_tol=1e-6):
         raise ValueError(

@@ -1,7 +1,11 @@
 """How tffeed reports bad data."""
 
+import warnings
 from collections.abc import Iterable
 from difflib import get_close_matches
+from inspect import currentframe
+from itertools import takewhile
+from traceback import walk_stack
 from typing import NamedTuple
 
 
@@ -40,6 +44,13 @@ def report(faults: Iterable[Fault]) -> DataError:
     error = DataError("\n- ".join(["The data has these faults:", *lines] if lines[1:] else lines))
     error.faults = tuple(merged.values())
     return error
+
+
+def warn(message: str) -> None:
+    """A warning that points at the user's own line."""
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(currentframe()))
+    inside = takewhile(lambda module: module.startswith("tffeed."), modules)
+    warnings.warn(message, stacklevel=1 + len(list(inside)))
 
 
 def listing(values: Iterable[object], limit: int = 12) -> str:

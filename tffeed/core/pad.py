@@ -39,7 +39,8 @@ class Pad:
             choice("length, if not an int,", self.length, ["longest", "rounded"])
         elif self.length is not None:
             object.__setattr__(self, "length", whole("length", self.length, 1))
-        if flag("truncate", self.truncate) and self.static_length is None:
+        object.__setattr__(self, "truncate", flag("truncate", self.truncate))
+        if self.truncate and self.static_length is None:
             raise ValueError("truncate needs a length to cut at. Pass an int as length.")
 
     @property

@@ -12,7 +12,6 @@ from tffeed.convert.leaves import is_dask, is_sparse, n_rows, to_column
 from tffeed.core.column import Column
 from tffeed.core.errors import DataError
 from tffeed.core.keys import Array, describe, rebuild
-from tffeed.core.tallies import factorize
 from tffeed.encode.fields.binding import split_weights
 from tffeed.order.segments import Items, as_positions
 from tffeed.run.recipe import Recipe
@@ -77,11 +76,6 @@ def _laid_out(recipe: Recipe, weights: Any, name: str) -> Any:
                 "Give every copy the same one."
             )
     return [given[item] for item in source.tolist()] if isinstance(given, list) else given[source]
-
-
-def codes(recipe: Recipe, values: Any, option: str) -> Array:
-    """A code from 0 for each item."""
-    return factorize(one_per_item(recipe, values, option))
 
 
 def one_per_item(recipe: Recipe, values: Any, option: str) -> Column:

@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from tffeed.core.options import Options
-from tffeed.derive.construct import handed_down
+from tffeed.derive.construct import over
 from tffeed.run.recipe import Recipe
 from tffeed.run.scan import scan
 from tffeed.stores import cache
@@ -30,8 +31,7 @@ def cached(recipe: Recipe, path: str | os.PathLike[str] | None, overwrite: bool)
     store.errors = recipe.errors
     if store.n_rows != (recipe.n_items or store.n_rows):
         recipe.require_index("Leaving skipped rows out of a cache")
-    options = Options.parse(handed_down(recipe, Options) | {"x": store})
-    return Recipe(store, options, shard=recipe.shard, shares=recipe.shares)
+    return replace(over(store, recipe), shares=recipe.shares)
 
 
 def loaded(path: str | os.PathLike[str], given: Mapping[str, Any]) -> Recipe:

@@ -9,11 +9,12 @@ from tffeed.core.options import Options, StreamOptions
 from tffeed.derive.beside import weights_of_all_rows
 from tffeed.derive.learning import has_learnt
 from tffeed.derive.mixes import stand_in
-from tffeed.derive.windows import cut
+from tffeed.derive.windows.cutting import cut
 from tffeed.encode.fields.binding import IfPresent, split_weights
 from tffeed.encode.schema import Schema
 from tffeed.order.samplers.drawn import of_other_data
 from tffeed.run.recipe import Recipe
+from tffeed.stores.base import Store
 from tffeed.stores.registry import OPTIONS, Family, open_store, store_under
 
 
@@ -56,7 +57,7 @@ def with_data(recipe: Recipe, family: Family, x: Any, y: Any, sample_weight: Any
     if sample_weight is None:
         names = {path: IfPresent(name) for path, name in _weight_columns(recipe).items()}
         sample_weight = rebuild(names, "weight")
-    given = handed_down(recipe, OPTIONS[family]) | {"x": x, "y": y, "sample_weight": sample_weight}
+    given = _handed_down(recipe, OPTIONS[family]) | {"x": x, "y": y, "sample_weight": sample_weight}
     if recipe.options.sampler:
         given["sampler"] = of_other_data
     child = replace(create(family, given, recipe.store.schema), shard=recipe.shard)
@@ -71,7 +72,13 @@ def with_data(recipe: Recipe, family: Family, x: Any, y: Any, sample_weight: Any
     return cut(child, recipe.windowing)
 
 
-def handed_down(recipe: Recipe, heir: type[Options]) -> dict[str, Any]:
+def over(store: Store, parent: Recipe) -> Recipe:
+    """For a store of rows that `parent` has encoded."""
+    options = Options.parse(_handed_down(parent, Options) | {"x": store})
+    return Recipe(store, options, shard=parent.shard)
+
+
+def _handed_down(recipe: Recipe, heir: type[Options]) -> dict[str, Any]:
     given = recipe.options.handed_down(heir)
     if recipe.batch_size is None and heir is not StreamOptions:
         given["batch_size"] = recipe.store.item_rows  # There, None would mean all rows at once.

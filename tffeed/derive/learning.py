@@ -25,14 +25,13 @@ from tffeed.stores.base import Access
 
 
 def learn(recipe: Recipe) -> Recipe:
-    [learnt] = from_first([afresh(recipe, "learn()")])
-    return learnt
+    return from_first([_afresh(recipe, "learn()")])[0]
 
 
 def before_cutting(recipe: Recipe, relearn: bool | None) -> Recipe:
     """What is to be split. If it has yet to learn, its parts learn from the first."""
     if relearn is not None and flag("relearn", relearn):
-        return afresh(recipe, "relearn=True")
+        return _afresh(recipe, "relearn=True")
     if relearn is None and has_learnt(recipe):
         raise ValueError(
             "This feeder has learnt its prepare already, perhaps from rows that would now be held "
@@ -52,7 +51,7 @@ def from_first(parts: Sequence[Recipe]) -> list[Recipe]:
     return [replace(part, store=made[part.store]) for part in parts]
 
 
-def afresh(recipe: Recipe, name: str) -> Recipe:
+def _afresh(recipe: Recipe, name: str) -> Recipe:
     if not (recipe.must_learn or has_learnt(recipe)):
         raise ValueError(f'{name} needs the option prepare, such as prepare="auto".')
     recipe.store.require(Access.AGAIN, name)

@@ -12,7 +12,7 @@ from tffeed.core.errors import DataError
 from tffeed.core.keys import flatten_roles
 from tffeed.core.options import HOOK, Options
 from tffeed.order.mix.shares import Shares
-from tffeed.order.views import is_ascending
+from tffeed.order.views import has_repeats
 from tffeed.run.recipe import Recipe
 from tffeed.stores.base import Access
 from tffeed.stores.mix import MixStore
@@ -54,10 +54,10 @@ def _check_member(name: str, member: Recipe) -> None:
             "one mix, with the products of their weights."
         )
     options = member.options
-    for option in options.in_use(HOOK) + [own for own in _TRAINING if getattr(options, own)]:
+    if used := options.in_use(HOOK) + [own for own in _TRAINING if getattr(options, own)]:
         raise ValueError(
-            f"{name} has {option}, but hooks, order and class weights are the mix's. Leave it out "
-            f"there, and pass {option} to mix."
+            f"{name} has {used[0]}, but hooks, order and class weights are the mix's. Leave it out "
+            f"there, and pass {used[0]} to mix."
         )
 
 
@@ -79,8 +79,8 @@ def check_split(mix: Recipe, ordered: bool) -> None:
     for member in mix.holders:
         data = next(iter(flatten_roles(member.options.x).values()))
         sources.setdefault(id(data), []).append(member.positions)
-    distinct = all(is_ascending(np.sort(np.concatenate(own))) for own in sources.values())
-    if ordered or mix.store.spacing or not distinct:
+    repeats = any(has_repeats(np.concatenate(own)) for own in sources.values())
+    if ordered or mix.store.spacing or repeats:
         cause = "no order in time" if ordered else "windows or repeats, so parts would share rows"
         raise ValueError(f"This mix has {cause}. Split each feeder, and mix the parts.")
 
@@ -94,7 +94,7 @@ def stand_in(mix: Recipe, name: str = "with_data") -> Recipe:
             f"The feeders of this mix read or encode their data in different ways. Call {name} "
             "on the one that the new data is like."
         )
-    order = {name: getattr(options, name) for name in ("batch_size", "shuffle", "last_batch")}
+    order = {own: getattr(options, own) for own in ("batch_size", "shuffle", "last_batch")}
     one_hot = mix.store.schema.one_hot
     amended = {} if one_hot == first.store.schema.one_hot else {"one_hot": one_hot}
     options = first.options.changed(order | options.handed_down(Options) | amended, ())

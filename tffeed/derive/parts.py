@@ -1,4 +1,4 @@
-"""Check the arguments of `subset`, `split` and `kfold`, and make their parts."""
+"""Check the arguments of `split` and `kfold`, and make their parts."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -6,41 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from tffeed.core.arguments import RandomState, draw_seed, shares, whole
+from tffeed.core.arguments import RandomState, draw_seed, split_fractions, whole
 from tffeed.core.column import Column
 from tffeed.core.errors import DataError
 from tffeed.core.keys import Array
 from tffeed.core.tallies import factorize
-from tffeed.derive.beside import codes, in_memory, places
+from tffeed.derive.beside import one_per_item
 from tffeed.derive.mixes import check_split
 from tffeed.derive.stream_parts import HashSplitter
-from tffeed.order.segments import as_array
 from tffeed.order.splits import at_moments, deal, overlapping, unfinished
-from tffeed.order.views import View, is_ascending
+from tffeed.order.views import View, has_repeats
 from tffeed.run.recipe import Recipe
 from tffeed.run.training import class_of_each_item
-from tffeed.stores.base import Access
-
-
-def subset(recipe: Recipe, rows: Any) -> Recipe:
-    recipe.store.require(Access.BY_CHUNK, "subset")
-    recipe.require_index("subset")
-    view, n = recipe.view, len(recipe.view)
-    rows = in_memory(rows)
-    picks = np.arange(*rows.indices(n)) if isinstance(rows, slice) else np.asarray(rows)
-    if picks.dtype == bool:
-        if picks.ndim != 1:
-            raise ValueError(f"A mask needs one value for each of the {n} rows, not {picks.shape}.")
-        picks = np.flatnonzero(picks[places(recipe, rows, len(picks), "the mask")])
-    if not picks.size:
-        raise DataError("The subset is empty. Choose at least one row.")
-    if picks.ndim != 1 or picks.dtype.kind not in "iu":
-        raise TypeError(
-            "subset takes whole positions, a slice or a boolean mask, in one dimension."
-        )
-    if (outside := (picks < -n) | (picks >= n)).any():
-        raise IndexError(f"Position {picks[outside][0]} is outside this feeder's {n} rows.")
-    return replace(recipe, part=view.subset(picks.astype(np.int64) % n))
 
 
 def splitter(
@@ -49,27 +26,21 @@ def splitter(
     recipe.require_index("A split")
     if recipe.store.members:
         check_split(recipe, ordered)
+    seed = recipe.options.seed if random_state is None else draw_seed(random_state)
+    if isinstance(stratify, bool | np.bool_):
+        stratify = True if stratify else None
     kind = Splitter if recipe.by_position else HashSplitter
-    return kind(recipe, stratify, groups, ordered, random_state)
-
-
-def _names_label(recipe: Recipe, name: Any) -> bool:
-    if isinstance(name, bool) or not isinstance(name, str | int):
-        return False
-    return any(str(name) == str(key) for label in recipe.labels for key in label.keys)
+    return kind(recipe, stratify, groups, ordered, seed)
 
 
 class Splitter:
+    """Deals out items that can be picked by position."""
+
     def __init__(
-        self, recipe: Recipe, stratify: Any, groups: Any, ordered: bool, random_state: RandomState
+        self, recipe: Recipe, stratify: Any, groups: Any, ordered: bool, seed: int
     ) -> None:
         recipe.require_items()
-        view = self._view = recipe.view
-        self._recipe = recipe
-        stratify = bool(stratify) if isinstance(stratify, np.bool_ | None) else stratify
-        rows = recipe.positions
-        # A row that a subset repeats must not end up in two parts.
-        repeats = not (is_ascending(rows) or is_ascending(np.sort(rows)))
+        view, repeats = recipe.view, has_repeats(recipe.positions)
         if repeats and ordered:
             raise ValueError(
                 "This subset repeats rows, so a cut in time could put one in two parts."
@@ -79,7 +50,7 @@ class Splitter:
                 "This cache holds windows, which overlap, so its parts would share rows. "
                 "Split before caching, or cache before calling windows()."
             )
-        if ordered and stratify is not False:
+        if ordered and stratify is not None:
             raise ValueError(
                 "ordered cuts in time, which leaves stratify no choice. Pass one of them."
             )
@@ -88,22 +59,13 @@ class Splitter:
                 "Windows overlap, so a random split would leak rows from one part into another. "
                 "Pass ordered=True, or groups."
             )
-        self._seed = recipe.options.seed if random_state is None else draw_seed(random_state)
-        self._ordered = ordered
+        self._recipe, self._view, self._ordered, self._seed = recipe, view, ordered, seed
         self._by_clock = bool(ordered and view.window and view.window.times)
-        self._groups = None if groups is None else codes(recipe, groups, "groups")
-        if view.window and groups is None and len(view.window.series.edges) > 2:
-            self._groups = view.window.series.group_at(as_array(view.starts))
-        if repeats and groups is None:
-            self._groups = factorize(Column(rows))
-        self._strata = None
-        if stratify is True or _names_label(recipe, stratify):
-            self._strata = class_of_each_item(recipe, "stratify", stratify).astype(np.int32) + 1
-        elif stratify is not False:
-            self._strata = codes(recipe, stratify, "stratify")
+        self._groups = _group_codes(recipe, groups, repeats)
+        self._strata = None if stratify is None else _stratum_codes(recipe, stratify)
 
     def split(self, fractions: Sequence[float]) -> list[Recipe]:
-        parts = self._deal(shares(fractions))
+        parts = self._deal(split_fractions(fractions))
         return self._recipes([np.flatnonzero(parts == part) for part in range(len(fractions))])
 
     def folds(self, k: int) -> Iterator[list[Recipe]]:
@@ -127,10 +89,9 @@ class Splitter:
 
     def _recipes(self, parts: list[Array]) -> list[Recipe]:
         view = self._view
+        touches = unfinished if self._by_clock else overlapping
         for at in range(len(parts) - 1) if view.window else ():
-            touching = (unfinished if self._by_clock else overlapping)(
-                view, parts[at], np.concatenate(parts[at + 1 :])
-            )
+            touching = touches(view, parts[at], np.concatenate(parts[at + 1 :]))
             if touching.any() and not self._ordered:
                 raise ValueError(
                     "Some windows span two of these groups, so the parts would share rows. "
@@ -147,11 +108,28 @@ class Splitter:
     def _with_own_groups(self, part: View) -> View:
         if part.window is None or self._ordered:
             return part
-        groups = np.unique(part.window.series.group_at(as_array(part.starts)))
-        return replace(part, window=replace(part.window, own_groups=groups))
+        return replace(part, window=replace(part.window, own_groups=np.unique(part.groups())))
 
     def _require_rows(self, sizes: Any) -> None:
         if not min(sizes):
             raise DataError(
                 f"These {len(self._view)} rows leave a part empty. Use fewer or larger parts."
             )
+
+
+def _group_codes(recipe: Recipe, groups: Any, repeats: bool) -> Array | None:
+    view = recipe.view
+    if groups is not None:
+        return factorize(one_per_item(recipe, groups, "groups"))
+    if repeats:  # The copies of a row must not end up in two parts.
+        return factorize(Column(recipe.positions))
+    if view.window and len(view.window.series.edges) > 2:
+        return view.groups()
+    return None
+
+
+def _stratum_codes(recipe: Recipe, stratify: Any) -> Array:
+    label_keys = [str(key) for label in recipe.labels for key in label.keys]
+    if stratify is True or (isinstance(stratify, str | int) and str(stratify) in label_keys):
+        return class_of_each_item(recipe, "stratify", stratify).astype(np.int32) + 1
+    return factorize(one_per_item(recipe, stratify, "stratify"))

@@ -4,10 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from tffeed.core.arguments import RandomState, draw_seed, shares, whole
+from tffeed.core.arguments import split_fractions, whole
 from tffeed.derive.construct import with_options
+from tffeed.order.splits import bounds_of
 from tffeed.run.recipe import Recipe
 from tffeed.stores.base import Access
 from tffeed.stores.stream.sieve import Sieve
@@ -17,14 +16,14 @@ _MOST_FOLDS = 10_000
 
 class HashSplitter:
     def __init__(
-        self, recipe: Recipe, stratify: Any, groups: Any, ordered: bool, random_state: RandomState
+        self, recipe: Recipe, stratify: Any, groups: Any, ordered: bool, seed: int
     ) -> None:
         if recipe.store.access < Access.AGAIN:
             raise ValueError(
                 "Each part of a split reads the stream for itself, but this is a one-shot "
                 "iterator. Pass a function that returns it, or use feeder.cache()."
             )
-        if ordered or np.ndim(stratify) or stratify not in (False, None):
+        if ordered or stratify is not None:
             recipe.store.require(Access.BY_CHUNK, "ordered" if ordered else "stratify")
         if not isinstance(groups, str | int | None):
             raise ValueError(
@@ -39,11 +38,10 @@ class HashSplitter:
         if groups is not None:
             recipe.store.address_of(groups, "groups")
         self._recipe = with_options(recipe, {"n_samples": None}) if recipe.n_items else recipe
-        self._seed = recipe.options.seed if random_state is None else draw_seed(random_state)
-        self._groups = groups
+        self._groups, self._seed = groups, seed
 
     def split(self, fractions: Sequence[float]) -> list[Recipe]:
-        return [self._part(fractions, [part]) for part in range(len(shares(fractions)))]
+        return [self._part(fractions, [part]) for part in range(len(split_fractions(fractions)))]
 
     def folds(self, k: int) -> Iterator[list[Recipe]]:
         folds = range(whole("k", k, 2, _MOST_FOLDS))
@@ -51,6 +49,5 @@ class HashSplitter:
         return ([self._part([1] * k, own) for own in pair] for pair in pairs)
 
     def _part(self, fractions: Sequence[float], stretches: list[int]) -> Recipe:
-        bounds = tuple(np.cumsum(fractions)[:-1] / sum(fractions))
-        sieve = Sieve(self._seed, bounds, tuple(stretches), self._groups)
+        sieve = Sieve(self._seed, tuple(bounds_of(fractions)), tuple(stretches), self._groups)
         return replace(self._recipe, sieves=(*self._recipe.sieves, sieve))

@@ -10,6 +10,12 @@ from tffeed.order.segments import as_array
 from tffeed.order.views import View
 
 
+def bounds_of(fractions: Sequence[float]) -> Array:
+    """Where between 0 and 1 one part ends and the next begins."""
+    bounds: Array = np.cumsum(fractions)[:-1] / sum(fractions)
+    return bounds
+
+
 def deal(
     n: int,
     fractions: Sequence[float],
@@ -18,7 +24,7 @@ def deal(
     groups: Array | None,
 ) -> Array:
     """The part that each item goes to. Without a seed, the parts follow each other in time."""
-    bounds = np.cumsum(fractions)[:-1] / sum(fractions)
+    bounds = bounds_of(fractions)
     if seed is None:
         return _in_time(np.zeros(n, np.int8) if groups is None else groups, bounds)
     if groups is not None:
@@ -83,7 +89,7 @@ def _interleave(order: Array, sizes: Array, strata: Array) -> Array:
 
 def at_moments(view: View, fractions: Sequence[float]) -> Array:
     """The part of each window, by when it begins. The cuts are the same for all groups."""
-    begins, bounds = _times(view, 0), np.cumsum(fractions)[:-1] / sum(fractions)
+    begins, bounds = _times(view, 0), bounds_of(fractions)
     ranks = np.rint(bounds * len(view)).astype(np.int64).clip(max=len(view) - 1)
     return np.searchsorted(np.partition(begins, ranks)[ranks], begins, side="right")
 

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from tffeed.core.column import ranges
 from tffeed.core.keys import Array, Spacing
 from tffeed.order.clock import Times
 from tffeed.order.segments import Items, as_array, select
@@ -39,6 +40,10 @@ class Window:
         [name] = [None] if self.names is None else self.names[group : group + 1].tolist()
         return name.decode(errors="replace") if isinstance(name, bytes) else name
 
+    def of_group(self, group: int) -> str:
+        """For a message: " of 'north'", or nothing without groups."""
+        return "" if self.names is None else f" of {self.name_of(group)!r}"
+
     def _offsets(self, steps: Steps) -> Array:
         if steps == "labels":
             return np.asarray(np.add(self.horizon or 0, self.length - 1))
@@ -67,6 +72,11 @@ class View:
         starts = as_array(self.starts if items is None else select(self.starts, items))
         return starts if self.window is None else self.window.series.rows_at(starts)
 
+    def groups(self) -> Array:
+        """The group of each window."""
+        assert self.window is not None
+        return self.window.series.group_at(as_array(self.starts))
+
     def rows(self, items: Items, steps: Steps) -> Items:
         """The rows that give the items those steps, with a window's axes."""
         starts = select(self.starts, items)
@@ -78,8 +88,7 @@ class View:
         if self.window is None:
             return rows
         fresh = np.minimum(np.diff(rows, append=rows[-1] + self.window.span), self.window.span)
-        covered = np.repeat(rows - (np.cumsum(fresh) - fresh), fresh) + np.arange(fresh.sum())
-        return _distinct(self.window.series.rows_at(covered))
+        return _distinct(self.window.series.rows_at(ranges(rows, fresh)))
 
     def by_chunk(self, edges: Array) -> tuple[Array, Items]:
         """The items sorted by the chunk that they start in, after the edges between them."""
@@ -94,6 +103,10 @@ class View:
 
 def is_ascending(values: Array) -> bool:
     return bool((values[1:] > values[:-1]).all())
+
+
+def has_repeats(values: Array) -> bool:
+    return len(_distinct(values)) < len(values)
 
 
 def _distinct(values: Array) -> Array:

@@ -1,6 +1,5 @@
 """Check the arguments of `windows`, and cut a recipe's rows into them."""
 
-import warnings
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -8,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from tffeed.core.arguments import whole
-from tffeed.core.errors import listing
+from tffeed.core.errors import listing, warn
 from tffeed.core.keys import Array, describe
 from tffeed.core.tallies import factorize
 from tffeed.derive.beside import one_per_item
-from tffeed.derive.timeline import by_row, ordered, times_of
+from tffeed.derive.windows.timeline import by_row, ordered, times_of
 from tffeed.order.clock import inferred_step, step_of
 from tffeed.order.segments import select
 from tffeed.order.series import Series, window_starts
@@ -22,32 +21,31 @@ from tffeed.run.windowing import Windowing
 from tffeed.stores.base import Access
 
 
-def windows(
-    recipe: Recipe,
-    length: int,
-    horizon: Any,
-    stride: int,
-    groups: Any,
-    time: Any,
-    freq: Any,
-    future: Any,
-) -> Recipe:
-    if np.ndim(horizon):
-        horizon = tuple(whole("horizon", each, 0) for each in horizon)
-        whole("The number of horizons", len(horizon), 1)
-    else:
-        horizon = whole("horizon", horizon, 0)
-    if freq is not None and time is None:
-        raise ValueError("freq is the step between times. Pass time with it.")
-    names = () if future is None else [future] if isinstance(future, str | int) else future
-    future = tuple(dict.fromkeys(map(str, names)))
+def windowing(
+    length: int, horizon: Any, stride: int, groups: Any, time: Any, future: Any
+) -> Windowing:
+    horizon, future = _horizon(horizon), _names(future)
     if future and not np.max(horizon):
         raise ValueError("future covers the steps up to the last horizon, which is 0. Raise it.")
     length, stride = whole("length", length, 1), whole("stride", stride, 1)
-    return cut(recipe, Windowing(length, horizon, stride, groups, time, None, future), freq)
+    return Windowing(length, horizon, stride, groups, time, None, future)
+
+
+def _horizon(given: Any) -> int | tuple[int, ...]:
+    if not np.ndim(given):
+        return whole("horizon", given, 0)
+    whole("The number of horizons", len(given), 1)
+    return tuple(whole("horizon", each, 0) for each in given)
+
+
+def _names(given: Any) -> tuple[str, ...]:
+    names = () if given is None else [given] if isinstance(given, str | int) else given
+    return tuple(dict.fromkeys(map(str, names)))
 
 
 def cut(recipe: Recipe, asked: Windowing, freq: Any = None) -> Recipe:
+    if freq is not None and asked.time is None:
+        raise ValueError("freq is the step between times. Pass time with it.")
     _check(recipe, asked)
     rows = recipe.view.starts
     items, names = _grouped(recipe, asked.groups)
@@ -75,14 +73,12 @@ def cut(recipe: Recipe, asked: Windowing, freq: Any = None) -> Recipe:
     return replace(recipe, part=View(starts, window), windowing=asked)
 
 
-def warn_of_short_groups(window: Window, short: Array, rows: int, depth: int) -> None:
-    """`depth` counts the calls from the public method to this one."""
+def warn_of_short_groups(window: Window, short: Array, rows: int) -> None:
     if len(short):
-        warnings.warn(
+        warn(
             f"{len(short):,} of the groups give no window, as they lack {rows} rows in a row: "
             f"{listing([window.name_of(group) for group in short[:6]], 5)}. Lower length or "
-            "horizon, or drop them.",
-            stacklevel=depth + 2,
+            "horizon, or drop them."
         )
 
 
@@ -127,4 +123,4 @@ def _check_lengths(window: Window, longest: Array, asked: Windowing) -> None:
             f"A window spans {window.span} rows, but the longest series has {longest.max()}{gaps}. "
             f"Lower length or horizon.{fix}"
         )
-    warn_of_short_groups(window, np.flatnonzero(longest < window.span), window.span, depth=4)
+    warn_of_short_groups(window, np.flatnonzero(longest < window.span), window.span)
