@@ -49,7 +49,8 @@ def test_windows_are_those_of_a_plain_search(seed, monkeypatch):
     monkeypatch.setattr(series, "_SLICE", 16)
     rng = np.random.default_rng(seed)
     frame = shops({shop: np.flatnonzero(rng.random(40) < 0.9) for shop in "abcde"})
-    frame = frame.iloc[rng.permutation(len(frame))] if seed else frame
+    layouts = {0: frame, 1: frame.sort_values("at", ascending=False)}
+    frame = layouts.get(seed, frame.iloc[rng.permutation(len(frame))])
     windows = DataFeeder(frame, **OPTIONS).windows(3, **CUT)
     known, (x, y, _, index, *_) = set(frame["sales"]), windows.to_numpy()
     assert sorted(x[:, 0, 0]) == sorted(s for s in known if all(s + k in known for k in range(5)))

@@ -170,9 +170,10 @@ def _commonest(parts: Iterator[Array]) -> Any:
     """Of several that are as common, the least."""
     counts: Counter[Any] = Counter()
     for part in parts:
-        values, own = np.unique(part, return_counts=True)
+        plain = part.view(np.int64) if part.dtype.kind == "m" else part  # These sort faster.
+        values, own = np.unique(plain, return_counts=True)
         often = np.argsort(-own, kind="stable")[:256]  # Irregular times have no end of steps.
-        counts.update(dict(zip(values[often], own[often].tolist(), strict=True)))
+        counts.update(dict(zip(values[often].view(part.dtype), own[often].tolist(), strict=True)))
     return min(counts, key=lambda value: (-counts[value], value), default=None)
 
 

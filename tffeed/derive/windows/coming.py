@@ -59,7 +59,7 @@ class Coming:
         last = window.times.take(window.series.rows_at(window.series.edges[self._groups + 1] - 1))
         _check_comparable(coming, last)
         series = self._series(owners, (owners >= 0) & (coming.values > last.values[owners]), last)
-        rows = self._first_steps(ordered(series, coming, None))
+        rows = self._first_steps(ordered(series, coming, None).series)
         if step := self._asked.step:
             for before, after in pairwise([last, *map(coming.take, rows.T)]):
                 if not (follows := step.follows(before, after)).all():

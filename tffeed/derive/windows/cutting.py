@@ -1,7 +1,6 @@
 """Check the arguments of `windows`, and cut a recipe's rows into them."""
 
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,8 +10,8 @@ from tffeed.core.errors import listing, warn
 from tffeed.core.keys import Array, describe
 from tffeed.core.tallies import factorize
 from tffeed.derive.beside import one_per_item
-from tffeed.derive.windows.timeline import by_row, ordered, times_of
-from tffeed.order.clock import inferred_step, step_of
+from tffeed.derive.windows.timeline import ordered, times_by_row
+from tffeed.order.clock import Step, Times, inferred_step, step_of
 from tffeed.order.segments import select
 from tffeed.order.series import Series, window_starts
 from tffeed.order.views import View, Window
@@ -47,19 +46,14 @@ def cut(recipe: Recipe, asked: Windowing, freq: Any = None) -> Recipe:
     if freq is not None and asked.time is None:
         raise ValueError("freq is the step between times. Pass time with it.")
     _check(recipe, asked)
-    rows = recipe.view.starts
     items, names = _grouped(recipe, asked.groups)
-    series = replace(items, rows=select(rows, items.rows))
+    series = replace(items, rows=select(recipe.view.starts, items.rows))
     runs, times = series.edges, None
     if asked.time is not None:
-        times = times_of(one_per_item(recipe, asked.time, "time"), rows, "time")
-        times = by_row(times, rows, recipe.store.n_rows or 0)
-        series = ordered(series, times, recipe.store.positions)
-        if freq is not None:
-            asked = replace(asked, step=step_of(freq, times))
-        elif asked.step is None:
-            asked = replace(asked, step=inferred_step(partial(series.pairs, times)))
-        runs = series.runs(times, asked.step)
+        times = times_by_row(recipe, asked.time)
+        step = asked.step if freq is None else step_of(freq, times)
+        series, runs, step = _in_time(recipe, series, times, step)
+        asked = replace(asked, step=step)
     ahead = int(np.max(asked.horizon)) if asked.future else 0
     horizon = asked.horizon if recipe.labels else None
     window = Window(asked.length, horizon, series, ahead, times, names)
@@ -90,6 +84,15 @@ def _grouped(recipe: Recipe, groups: Any) -> tuple[Series, Array | None]:
     column = one_per_item(recipe, groups, "groups")
     items = Series.of(factorize(column))
     return items, column.take(items.rows_at(items.edges[:-1])).array()
+
+
+def _in_time(
+    recipe: Recipe, series: Series, times: Times, step: Step | None
+) -> tuple[Series, Array, Step | None]:
+    """The series in time order, the edges of its runs, and the step: given, or else found."""
+    timeline = ordered(series, times, recipe.store.positions)
+    step = step or inferred_step(timeline.pairs)
+    return timeline.series, timeline.runs(step), step
 
 
 def _check(recipe: Recipe, asked: Windowing) -> None:

@@ -1,15 +1,19 @@
 """Read the times of a feeder's rows, and put the rows in their order."""
 
+from typing import Any
+
 import numpy as np
 
 from tffeed.core.column import Column
 from tffeed.core.errors import DataError
 from tffeed.core.keys import Array
+from tffeed.derive.beside import one_per_item
 from tffeed.encode.columns import parsing
 from tffeed.encode.columns.faults import show
 from tffeed.order.clock import Times
 from tffeed.order.segments import Items, as_positions
-from tffeed.order.series import Series
+from tffeed.order.series import Series, Timeline
+from tffeed.run.recipe import Recipe
 
 
 def times_of(column: Column, rows: Items, name: str) -> Times:
@@ -34,8 +38,10 @@ def times_of(column: Column, rows: Items, name: str) -> Times:
     return Times(values.astype(values.dtype.newbyteorder("="), copy=False), column.zone)
 
 
-def by_row(times: Times, rows: Items, n_rows: int) -> Times:
-    """The times of some rows, laid out like the whole table."""
+def times_by_row(recipe: Recipe, time: Any) -> Times:
+    """The times of a recipe's rows, laid out like its whole store."""
+    rows, n_rows = recipe.view.starts, recipe.store.n_rows or 0
+    times = times_of(one_per_item(recipe, time, "time"), rows, "time")
     if len(rows) == n_rows and isinstance(rows, range):
         return times
     source = np.zeros(n_rows, np.int64)
@@ -43,16 +49,16 @@ def by_row(times: Times, rows: Items, n_rows: int) -> Times:
     return times.take(source)
 
 
-def ordered(series: Series, times: Times, positions: Array | None) -> Series:
-    series = series.in_time(times)
-    for places, before, after in series.neighbours(times):
+def ordered(series: Series, times: Times, positions: Array | None) -> Timeline:
+    timeline = Timeline.of(series, times)
+    for places, before, after in timeline.neighbours():
         if (same := before.values == after.values).any():
             at = int(same.argmax())
-            rows = np.sort(series.rows_at(places[at] + np.array([-1, 0])))
+            rows = np.sort(timeline.series.rows_at(places[at] + np.array([-1, 0])))
             first, second = rows if positions is None else positions[rows]
             raise DataError(
                 f"Rows {first} and {second} are both at {after.show(at)}. Drop or merge one of "
                 "them, or pass groups if they belong to different series. If a clock change "
                 "repeats that hour, give the times their zone."
             )
-    return series
+    return timeline
