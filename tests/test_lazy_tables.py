@@ -1,6 +1,7 @@
 """Polars's lazy frames and Arrow's datasets."""
 
 import tempfile
+from decimal import Decimal
 
 import numpy as np
 import polars as pl
@@ -81,3 +82,13 @@ def test_their_rows_can_be_read(tmp_path):
 def test_parquet_is_read_where_it_lies(source, tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "nowhere"))
     assert DataFeeder(SOURCES[source](tmp_path), **FED).to_numpy().index.tolist() == IDS.tolist()
+
+
+@pytest.mark.parametrize("source", ["scan", "csv"])
+def test_python_objects_in_a_lazy_frame_are_refused_if_fed(source, tmp_path):
+    boxed = pl.col("id").map_elements(Decimal, return_dtype=pl.Object)
+    lazy = SOURCES[source](tmp_path).with_columns(boxed=boxed)
+    with pytest.raises(DataError, match="Python objects in 'boxed'.*collect"):
+        make_feeder(lazy, by_column=True).to_numpy()
+    assert (make_feeder(lazy, columns=["id"]).to_numpy().x.ravel() == IDS).all()
+    assert (make_feeder(lazy.collect(), columns=["boxed"]).to_numpy().x.ravel() == IDS).all()

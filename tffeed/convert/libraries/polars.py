@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tffeed.convert.libraries.base import Adapter, LazyTable, Pieces, own_names
+from tffeed.core.errors import DataError, listing
 
 
 class Series(Adapter):
@@ -47,7 +48,7 @@ class LazyFrame(LazyTable):
         return table.collect_schema().to_frame().to_arrow()
 
     def scan(self, table: Any, columns: list[str]) -> Iterator[Any]:
-        return (frame.to_arrow() for frame in table.select(columns).collect_batches())
+        return map(_to_arrow, table.select(columns).collect_batches())
 
     def pieces(self, table: Any, size: int) -> Pieces | None:
         if not _seeks(table):
@@ -58,8 +59,18 @@ class LazyFrame(LazyTable):
         total = table.select(sys.modules[self.module].len()).collect().item()
         return Pieces(
             [min(rows, total - start) for start in range(0, total, rows)],
-            lambda at, columns: table.select(columns).slice(at * rows, rows).collect().to_arrow(),
+            lambda at, columns: _to_arrow(table.select(columns).slice(at * rows, rows).collect()),
         )
+
+
+def _to_arrow(frame: Any) -> Any:
+    """Arrow would get the addresses of Python objects, and take them for bytes."""
+    if objects := [name for name, dtype in frame.schema.items() if dtype.is_object()]:
+        raise DataError(
+            f"This LazyFrame has Python objects in {listing(objects)}. Give those columns a Polars "
+            "type, pass its collect(), or leave them out with columns=."
+        )
+    return frame.to_arrow()
 
 
 def _seeks(table: Any) -> bool:
