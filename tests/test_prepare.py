@@ -68,6 +68,7 @@ def test_numbers_agree_with_scikit_learn(scale, impute):
     strategy = {"strategy": impute if isinstance(impute, str) else "constant", "fill_value": -70}
     peer = make_pipeline(SimpleImputer(**strategy), *SCALERS[scale]).fit(x)
     expected = np.c_[peer.transform(other), np.isnan(other[:, 0])].astype(np.float32)
+    expected[:, 2] *= scale is None  # It was constant.
     rule = Number(scale, impute)
     assert_close(fed(learnt(x, rule), other), expected)
     assert_close(fed(learnt(pd.DataFrame(x), rule), pd.DataFrame(other)), {"numbers": expected})
@@ -79,6 +80,18 @@ def test_a_large_offset_keeps_its_noise_and_a_constant_becomes_zero():
     np.testing.assert_allclose(x["numbers"][:, 0], (noise - noise.mean()) / noise.std(), atol=1e-5)
     assert not x["numbers"][:, 1].any()
     assert len(set(x["numbers"][:, 2])) == 999
+
+
+@pytest.mark.parametrize("scale", ["standard", "minmax", "log"])
+def test_an_input_that_was_constant_stays_zero_but_a_label_does_not(scale):
+    seen = pd.DataFrame({"fee": [3.0, 3.0], "day": pd.Timestamp("2024-01-01"), "price": 5.0})
+    later = pd.DataFrame({"fee": [9e4, -2], "day": pd.Timestamp("2031-01-01"), "price": [5.0, 8]})
+    rules = dict.fromkeys(["fee", "price"], Number(scale))
+    stored = json.dumps(DataFeeder(seen, target="price", prepare=rules).learn().encoding)
+    feeder = DataFeeder(later, encoding=json.loads(stored))
+    x, y = feeder.to_numpy()[:2]
+    assert not x["numbers"][:, [0, -1]].any()
+    np.testing.assert_allclose(feeder.decode(y).ravel(), [5, 8], rtol=1e-6)
 
 
 def test_a_frame_becomes_two_matrices():

@@ -193,7 +193,9 @@ class PreparedTarget(Prepared, Target):
     def of(cls, inputs: Sequence[Unprepared], steps: Sequence[Step]) -> Self:
         [raw], [step] = inputs, steps
         assert isinstance(raw, Label) and isinstance(step, Scaling)
-        codec = super().of(inputs, [replace(step, fill=None, marked=())])
+        # A label that was constant must still be told from other values, and scaled back.
+        scale = tuple(own if math.isfinite(own) else 1.0 for own in step.scale)
+        codec = super().of(inputs, [replace(step, scale=scale, fill=None, marked=())])
         ignore = None if raw.ignore is None else math.nan
         return replace(codec, columns=raw.columns, origin=raw.origin, ignore=ignore)
 

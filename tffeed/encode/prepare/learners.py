@@ -4,7 +4,6 @@ Learners are picklable, so that each chunk can be learnt from where it is read.
 """
 
 import copy
-from dataclasses import dataclass
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -15,13 +14,11 @@ from tffeed.core.errors import DataError
 from tffeed.core.keys import Array
 from tffeed.core.preparing import Category, Number
 from tffeed.encode.columns import parsing
-from tffeed.encode.columns.faults import show
 from tffeed.encode.prepare.ops import NUMPY
-from tffeed.encode.prepare.steps import DAY, Calendar, Lookup, Scaling, Step, signed_log
+from tffeed.encode.prepare.steps import Calendar, Lookup, Scaling, Step, signed_log
 from tffeed.encode.prepare.totals import Counts, Median, Moments
 
 MOST_VALUES = 1_000_000  # In a vocabulary without max_size.
-_MANY_ROWS, _NEARLY_ALL = 1_000, 0.9
 
 
 class Learner(Protocol):
@@ -40,14 +37,14 @@ def _no_value(name: str) -> DataError:
     )
 
 
-def _spread(moments: Moments, unit: float = 1) -> tuple[Array, Array]:
-    """Means and deviations. Rounding must not give a constant column either of its own."""
-    constant = moments.min == moments.max
-    deviation = np.sqrt(moments.variance)
-    return (
-        np.where(constant, moments.min, moments.mean),
-        np.where(constant | (deviation == 0), unit, deviation),
-    )
+def _mean(moments: Moments) -> Array:
+    """Rounding must not move a constant column's."""
+    return np.where(moments.min == moments.max, moments.min, moments.mean)
+
+
+def _divisor(moments: Moments, spread: Array) -> Array:
+    """Infinite for a constant column. A model learns nothing of it, so all values become 0."""
+    return np.where((moments.min == moments.max) | (spread == 0), np.inf, spread)
 
 
 class NumberLearner:
@@ -79,19 +76,19 @@ class NumberLearner:
         fill, moments = self._fill(), copy.deepcopy(self._logs or seen)
         if fill is not None:  # What is scaled is the filled column.
             moments.fill(signed_log(NUMPY, fill) if self._logs else fill)
-        shift, scale = _spread(moments)
-        if rule.scale == "minmax":
-            shift, scale = moments.min, moments.max - moments.min
-            scale[scale == 0] = 1
-        elif rule.scale is None:
-            shift, scale = np.zeros(self._width), np.ones(self._width)
-        if not np.isfinite([shift, scale]).all():
+        if rule.scale is None:
+            shift, spread = np.zeros(self._width), np.ones(self._width)
+        elif rule.scale == "minmax":
+            shift, spread = moments.min, moments.max - moments.min
+        else:
+            shift, spread = _mean(moments), np.sqrt(moments.variance)
+        if not (np.isfinite([shift, spread]).all(axis=0) | (moments.min == moments.max)).all():
             raise DataError(
                 f'{self._name} has values too large to scale. Clip them, or use scale="log".'
             )
         return Scaling(
             tuple(shift.tolist()),
-            tuple(scale.tolist()),
+            tuple((spread if rule.scale is None else _divisor(moments, spread)).tolist()),
             log=rule.scale == "log",
             fill=None if fill is None else tuple(fill.tolist()),
             marked=() if fill is None else tuple(np.flatnonzero(seen.missing).tolist()),
@@ -101,7 +98,7 @@ class NumberLearner:
         if self._median:
             return self._median.result()
         if self._rule.impute == "mean":
-            return _spread(self._moments)[0]
+            return _mean(self._moments)
         return None if self._rule.impute is None else np.full(self._width, self._rule.impute)
 
 
@@ -117,10 +114,9 @@ class DateLearner:
         self._moments.merge(other._moments)
 
     def step(self) -> Calendar:
-        if not self._moments.count.all():
+        if not (seen := self._moments).count.all():
             raise _no_value(self._name)
-        shift, scale = _spread(self._moments, DAY)
-        return Calendar(shift.item(), scale.item())
+        return Calendar(_mean(seen).item(), _divisor(seen, np.sqrt(seen.variance)).item())
 
 
 class CategoryLearner:
@@ -135,7 +131,7 @@ class CategoryLearner:
             found = pa.array(values[values != parsing.NO_TIME]).value_counts()
             self.count(found.field("values"), found.field("counts").to_numpy())
         else:
-            column, counts = _counted(column)
+            column, counts = word_counts(column)
             self.count(column.words.filter(counts > 0), counts[counts > 0])
 
     def count(self, values: Any, counts: Array) -> None:
@@ -154,7 +150,7 @@ class CategoryLearner:
             raise _no_value(self._name)
         self._check_size(at_end=True)
         ranked = self._counts.ranked(self._rule.min_count, self._rule.max_size)
-        return Lookup(tuple(map(_as_text, ranked.to_pylist())))
+        return Lookup(tuple(map(as_text, ranked.to_pylist())))
 
     @property
     def distinct(self) -> int:
@@ -164,18 +160,18 @@ class CategoryLearner:
         if self._rule.max_size is None and (at_end or self._counts.distinct > self._checked):
             self._checked = self._counts.distinct
             if self._counts.reaching(self._rule.min_count) > MOST_VALUES:
-                raise _TooMany(
+                raise TooManyValues(
                     f"{self._name} has more than {MOST_VALUES:,} distinct values, the limit of a "
                     "vocabulary. Keep the most frequent with Category(max_size=...) in prepare, "
                     "or leave it out with columns=."
                 )
 
 
-class _TooMany(DataError):
+class TooManyValues(DataError):
     pass
 
 
-def _counted(column: Column) -> tuple[Column, Array]:
+def word_counts(column: Column) -> tuple[Column, Array]:
     """A text column, and how often each of its words occurs. A gap does not count."""
     column = column.compact()
     counts = np.bincount(column.values.ravel(), minlength=len(column.words))
@@ -183,112 +179,8 @@ def _counted(column: Column) -> tuple[Column, Array]:
     return column, counts
 
 
-def _as_text(value: Any) -> Any:
+def as_text(value: Any) -> Any:
     try:
         return value.decode() if isinstance(value, bytes) else value
     except UnicodeDecodeError:
         return value
-
-
-@dataclass
-class _Likeness:
-    """How many values look like one kind, and the row and value of the first that does not."""
-
-    count: int = 0
-    stray: tuple[int, str] | None = None
-
-    def add(self, column: Column, counts: Array, alike: Array, positions: Array) -> None:
-        strays, first = (counts > 0) & ~alike, None
-        if strays.any() and not (self.stray and self.stray[0] < positions[0]):
-            early = strays.take(column.values.flat[:256])  # It is nearly always among these.
-            at = int((early if early.any() else strays.take(column.values)).argmax())
-            row = at // (column.values.size // len(column.values))
-            if column.offsets is not None:
-                row = int(column.offsets.searchsorted(row, "right")) - 1
-            word = column.words[int(column.values.flat[at])].as_py()
-            first = int(positions[row]), show(_as_text(word))
-        self.merge(_Likeness(int(counts[alike].sum()), first))
-
-    def merge(self, other: "_Likeness") -> None:
-        self.count += other.count
-        self.stray = min(filter(None, (self.stray, other.stray)), default=None)
-
-    def told(self, words: str = ", but row {} is {}") -> str:
-        return "" if self.stray is None else words.format(*self.stray)
-
-
-class TextLearner:
-    """What "auto" does with text: learn it as dates and as categories, and choose at the end."""
-
-    def __init__(self, name: str, key: Any) -> None:
-        self._name, self._key, self._present = name, key, 0
-        self._numbers, self._dates = _Likeness(), _Likeness()
-        self._as_dates = DateLearner(name)
-        self._as_category: CategoryLearner | _TooMany = CategoryLearner(name, Category())
-
-    def add(self, column: Column, positions: Array) -> None:
-        column, counts = _counted(column)
-        words, used = column.words, counts > 0
-        self._present += int(counts.sum())
-        self._numbers.add(column, counts, parsing.matches(words, parsing.NUMBER), positions)
-        dates = parsing.matches(words, parsing.FULL_DATE)
-        if dates.any():
-            times = parsing.times(words).view(np.int64)
-            dates = dates & (times != parsing.NO_TIME)
-            self._as_dates.add(Column(times.take(column.values)), positions)
-        self._dates.add(column, counts, dates, positions)
-        self._count(lambda own: own.count(words.filter(used), counts[used]))
-
-    def merge(self, other: Self) -> None:
-        self._present += other._present
-        self._numbers.merge(other._numbers)
-        self._dates.merge(other._dates)
-        self._as_dates.merge(other._as_dates)
-        if isinstance(more := other._as_category, _TooMany):
-            self._as_category = more
-        self._count(lambda own: own.merge(more))
-
-    def step(self) -> Step:
-        if self._dates.stray is None:
-            return self._as_dates.step()
-        self._refuse_lookalikes()
-        if isinstance(category := self._as_category, _TooMany):
-            raise category
-        if self._present >= _MANY_ROWS and category.distinct > _NEARLY_ALL * self._present:
-            raise self._unclear(
-                f"nearly all distinct ({category.distinct:,} values in {self._present:,}), like "
-                f"ids or free text{self._numbers.told(': row {} is {}')}",
-                "Leave it out with columns=",
-                "Category(min_count=2) or Category(max_size=...)",
-            )
-        return category.step()
-
-    def _count(self, update: Any) -> None:
-        """Any number of distinct dates is fine, so too many values are no error while all are."""
-        if isinstance(self._as_category, CategoryLearner):
-            try:
-                update(self._as_category)
-            except _TooMany as error:
-                self._as_category = error.with_traceback(None)
-        if isinstance(self._as_category, _TooMany) and self._dates.stray:
-            self.step()
-
-    def _refuse_lookalikes(self) -> None:
-        if 2 * self._numbers.count > self._present:
-            raise self._unclear(
-                f"{'mostly' if self._numbers.stray else 'all'} numbers{self._numbers.told()}",
-                'Convert it with pd.to_numeric(column, errors="coerce")',
-                "Number() if all its values are numbers, or Category() if they are codes",
-            )
-        if 2 * self._dates.count > self._present:
-            raise self._unclear(
-                f"mostly ISO dates{self._dates.told()}",
-                'Convert it with pd.to_datetime(column, errors="coerce")',
-                "Date() if all its values are dates, or Category()",
-            )
-
-    def _unclear(self, what: str, fix: str, rules: str) -> DataError:
-        return DataError(
-            f'{self._name} is text that is {what}. "auto" does not guess. {fix}, or name a rule, '
-            f"prepare={{{self._key!r}: ...}}: {rules}."
-        )

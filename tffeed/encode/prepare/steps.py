@@ -22,9 +22,9 @@ GAP, UNSEEN, FIRST_VALUE = range(3)  # A column's ids.
 
 _LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 
-DAY = 86_400 * 10**9
+_DAY = 86_400 * 10**9
 # Each period in nanoseconds, and how far into it 1970 began. A week begins on Monday.
-_PERIODS = {"day": (DAY, 0), "week": (7 * DAY, 3 * DAY), "year": (DAY * 146_097 // 400, 0)}
+_PERIODS = {"day": (_DAY, 0), "week": (7 * _DAY, 3 * _DAY), "year": (_DAY * 146_097 // 400, 0)}
 
 
 class Features(NamedTuple):

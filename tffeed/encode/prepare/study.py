@@ -15,13 +15,8 @@ from tffeed.encode.codecs import Codec
 from tffeed.encode.codecs.prepared import Prepared, PreparedTarget
 from tffeed.encode.codecs.unprepared import Unprepared, UnpreparedTarget
 from tffeed.encode.columns.parsing import NO_TIME, times
-from tffeed.encode.prepare.learners import (
-    CategoryLearner,
-    DateLearner,
-    Learner,
-    NumberLearner,
-    TextLearner,
-)
+from tffeed.encode.prepare.auto import TextLearner
+from tffeed.encode.prepare.learners import CategoryLearner, DateLearner, Learner, NumberLearner
 from tffeed.encode.prepare.steps import Calendar, Lookup, Step
 from tffeed.encode.schema import Schema
 
@@ -81,19 +76,20 @@ def _twins(schema: Schema) -> dict[KeyPath, KeyPath]:
 
 def learnt(schema: Schema, steps: Mapping[KeyPath, Step]) -> Schema:
     twins, next_id = _twins(schema), 0
-    groups: dict[object, list[tuple[Unprepared, Step]] | Codec] = {}
+    # A frame's columns make one field of numbers and one of ids. Each stands where its first does.
+    groups: dict[object, list[tuple[Unprepared, Step]]] = {}
+    order: dict[object, Codec] = {}
     for field in schema.fields:
-        if not isinstance(field, Unprepared):
-            groups[field.path] = field
-            continue
-        step = steps[twins.get(field.path, field.path)]
-        if field.merged and isinstance(step, Lookup):
-            step, next_id = replace(step, first_id=next_id), next_id + step.size
-        key = (field.path[:-1], isinstance(step, Lookup)) if field.merged else field.path
-        group = groups.setdefault(key, [])
-        assert isinstance(group, list)
-        group.append((_settled(field, step), step))
-    made = [own if isinstance(own, Codec) else _prepared(own) for own in groups.values()]
+        key: object = field.path
+        if isinstance(field, Unprepared):
+            step = steps[twins.get(field.path, field.path)]
+            if field.merged:
+                key = field.path[:-1], isinstance(step, Lookup)
+                if isinstance(step, Lookup):
+                    step, next_id = replace(step, first_id=next_id), next_id + step.size
+            groups.setdefault(key, []).append((_settled(field, step), step))
+        order.setdefault(key, field)
+    made = [_prepared(groups[key]) if key in groups else own for key, own in order.items()]
     return replace(schema, fields=_in_order(made))
 
 
