@@ -22,6 +22,10 @@ WIDE = (N, 40_000)  # Five default buffers, of which none is stored.
 SORTED = np.arange(N) * 10 // N
 
 
+def sequences(labels):
+    return [[label] * (row % 4) for row, label in enumerate(labels.tolist())]
+
+
 def wide(library, rows, folder):
     if library == "dask":
         return da.zeros(WIDE, chunks=(rows, -1), dtype="f4")
@@ -45,6 +49,7 @@ def first_rows(feeder):
         (np.random.default_rng(0).permutation(1000).repeat(8), {"n_classes": 1000}),
         (np.eye(10)[SORTED], {}),
         (np.linspace(0, 1, N), {}),
+        (sequences(SORTED), {"n_classes": 10, "pad_value": 0}),
     ],
 )
 def test_sorted_labels_in_large_chunks_are_refused(library, y, options, tmp_path):
@@ -66,6 +71,11 @@ def test_sorted_labels_in_large_chunks_are_refused(library, y, options, tmp_path
 def test_data_that_mixes_keeps_its_order(y, rows):
     feeder = DaskDataFeeder(wide("dask", rows, None), y, batch_size=4)
     assert first_rows(feeder) == first_rows(feeder.with_options(shuffle_buffer="256MiB"))
+
+
+def test_mixed_sequences_of_labels_are_not_refused():
+    y = sequences(np.random.default_rng(0).permutation(SORTED))
+    assert first_rows(DaskDataFeeder(wide("dask", 200, None), y, 10, 4, pad_value=0))
 
 
 def test_many_classes_need_many_chunks():

@@ -30,14 +30,17 @@ def check_mixing(recipe: Recipe) -> None:
     edges, fields = np.unique(edges), {own.path: own for own in labels_of(store.fields.values())}
     n_chunks, n_buffers = len(edges) - 1, -(-len(view) // buffer)
     held = max(1.0, n_chunks / n_buffers)
-    paths = [path for path in fields if not fields[path].ragged]
+    paths = list(fields)
     if not paths or n_buffers == 1:
         return
-    width = max(int(np.prod(fields[path].fixed_shape)) for path in paths)
+    width = max(
+        store.row_bytes(path) if own.ragged else int(np.prod(own.fixed_shape))
+        for path, own in fields.items()
+    )
     count = min(_SAMPLED_ROWS, max(8, _SAMPLED_VALUES // max(1, width)))
     items = [_sample(edges[c], edges[c + 1], count) for c in _sample(0, n_chunks, _SAMPLED_CHUNKS)]
     rows = np.unique(view.first_rows(select(by_chunk, np.concatenate(items))))
-    _, chunks = np.unique(store.edges.searchsorted(rows, "right"), return_inverse=True)
+    chunks = store.edges.searchsorted(rows, "right")
     loaded = store.load(paths, rows, lambda: False)
     for path, labels in loaded.take(paths, slice(0, len(rows))).items():
         needed = _chunks_needed(labels, chunks, fields[path].n_classes)
@@ -54,15 +57,19 @@ def check_mixing(recipe: Recipe) -> None:
 
 def _chunks_needed(labels: Column, chunks: Array, n_classes: int | None) -> float:
     """How many chunks a buffer needs to even out their differences, beyond those of chance."""
+    if labels.offsets is not None:  # A row's middle stands for it, since its ends may be marks.
+        filled = labels.lengths > 0
+        middles = (labels.offsets[:-1] + labels.lengths // 2)[filled]
+        labels, chunks = Column(labels.values[middles], words=labels.words), chunks[filled]
+    _, chunks, sizes = np.unique(chunks, return_inverse=True, return_counts=True)
+    n, freedom = len(chunks), len(sizes) - 1
+    if n <= len(sizes):
+        return 0
     values = labels.dense().values
     if labels.words is not None:
         values = np.unique(labels.array(), return_inverse=True)[1]
     whole = values.dtype.kind in "iu"
     values = np.nan_to_num(values.reshape(len(chunks), -1).real.astype(float), posinf=0, neginf=0)
-    sizes = np.bincount(chunks)
-    n, freedom = len(chunks), len(sizes) - 1
-    if n <= len(sizes):
-        return 0
     centred = values - values.mean(0)
     between = (np.add.reduceat(centred, np.cumsum(sizes) - sizes) ** 2).sum(1) @ (1 / sizes)
     share = between / max((centred**2).sum(), 1e-300) - 2 * freedom / n
