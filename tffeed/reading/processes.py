@@ -15,8 +15,9 @@ import psutil
 
 from tffeed.core.machine import POLL_SECONDS, cores
 from tffeed.reading.arena import IDLE, Arena
-from tffeed.reading.program import Outcome, Program, Task
-from tffeed.reading.sites import Here, Site, Wanted, died, finishes, with_code
+from tffeed.reading.outcome import Outcome
+from tffeed.reading.program import Program, Task
+from tffeed.reading.sites import Death, Here, Site, Wanted, finishes, with_code
 
 _SMALLEST_ARENA = 256 << 10
 _BESIDE_ARRAYS = 32 << 10
@@ -42,7 +43,7 @@ class _Worker:
         self.tasks: dict[Arena, Task] = {}
         self.free: list[Arena] = []
         self.ended = False
-        self.death: tuple[list[int], int | None] | None = None
+        self.death: Death | None = None
 
     def end(self) -> None:
         self.ended = True
@@ -80,10 +81,8 @@ class Processes(Site):
             self._arena_bytes = max(self._arena_bytes, needed)
         except RuntimeError as error:
             if worker.death or (isinstance(error, BrokenExecutor) and not worker.ended):
-                raise died(*self._bury(worker)) from error
-            if (
-                not worker.ended
-            ):  # If we ended it, the rows are still to be read, and go to another.
+                raise self._bury(worker).error() from error
+            if not worker.ended:  # If we ended it, its rows go to another.
                 raise
         finally:
             with self._lock:
@@ -134,13 +133,12 @@ class Processes(Site):
         arena.at[0] = IDLE
         return arena
 
-    def _bury(self, worker: _Worker) -> tuple[list[int], int | None]:
-        """The rows that it had, and the one that it was reading."""
+    def _bury(self, worker: _Worker) -> Death:
         with self._lock:
             if worker.death is None:
                 rows = [row for task in worker.tasks.values() for row in task.index.tolist()]
                 begun = [arena.at[0] for arena in worker.tasks if arena.at[0] != IDLE]
-                worker.death = rows, begun[0] if begun else None
+                worker.death = Death(rows, begun[0] if begun else None)
                 worker.end()
             return worker.death
 

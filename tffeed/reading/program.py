@@ -1,9 +1,7 @@
 """What is called for each row, and the loop that calls it. This runs wherever the workers are."""
 
-import pickle
-import traceback
-from collections.abc import Callable, Mapping, MutableSequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, MutableSequence
+from dataclasses import dataclass, replace
 from time import perf_counter
 from typing import Any, NamedTuple
 
@@ -11,19 +9,9 @@ import numpy as np
 
 from tffeed.core.keys import Address, Array
 from tffeed.reading.code import Code
-from tffeed.reading.collect import (
-    Allocate,
-    Cells,
-    Form,
-    OtherStructure,
-    Put,
-    getter,
-    putter,
-    size_of,
-    snapshot,
-    unshared,
-)
+from tffeed.reading.outcome import Allocate, Cells, Failure, Form, Outcome
 from tffeed.reading.reader import Reader
+from tffeed.reading.structures import Get, Put, discard, getter, putter, snapshot, unshared
 from tffeed.reading.turns import Turn
 
 
@@ -53,77 +41,6 @@ class Task:
     def __getitem__(self, rows: slice) -> "Task":
         cells = {address: own[rows] for address, own in self.cells.items()}
         return replace(self, cells=cells, index=self.index[rows], places=self.places[rows])
-
-
-@dataclass
-class Failure:
-    """Why a row could not be read."""
-
-    error: BaseException
-    summary: str
-
-    @property
-    def skippable(self) -> bool:
-        """Whether the row is at fault, and not the function or the machine."""
-        fatal = OtherStructure | MemoryError
-        return isinstance(self.error, Exception) and not isinstance(self.error, fatal)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """A traceback cannot be pickled, so it goes as text. Nor can every exception."""
-        trace = "".join(traceback.format_exception(self.error))
-        try:
-            pickled = pickle.dumps(self.error)
-        except Exception:
-            pickled = b""
-        return _arrived, (pickled, self.summary, trace)
-
-
-def _arrived(pickled: bytes, summary: str, trace: str) -> Failure:
-    try:
-        error = pickle.loads(pickled)
-    except Exception:
-        error = RuntimeError(summary)
-    error.add_note(f"\nIn the worker:\n{trace}")
-    return Failure(error, summary)
-
-
-@dataclass
-class Outcome:
-    """The results for the first `size` rows of a task."""
-
-    columns: dict[Address, Cells]
-    failures: dict[int, Failure] = field(default_factory=dict)
-    size: int = 0
-    seconds: float = 0
-
-    @property
-    def nbytes(self) -> int:
-        return sum(cells.usual.nbytes for cells in self.columns.values() if cells.usual is not None)
-
-    @property
-    def other_bytes(self) -> int:
-        return sum(sum(map(size_of, cells.others.values())) for cells in self.columns.values())
-
-    def part(self, rows: slice) -> "Outcome":
-        """A blank outcome that writes its usual cells straight into some of these rows."""
-        arrays = {address: cells.usual for address, cells in self.columns.items()}
-        return Outcome(
-            {at: Cells(None if own is None else own[rows]) for at, own in arrays.items()}
-        )
-
-    def absorb(self, part: "Outcome", start: int) -> None:
-        for address, cells in part.columns.items():
-            self.columns[address].others |= {start + at: own for at, own in cells.others.items()}
-        self.failures |= {start + at: failure for at, failure in part.failures.items()}
-        self.size += part.size
-
-    def copy_from(self, other: "Outcome") -> None:
-        self.failures, self.size, self.seconds = other.failures, other.size, other.seconds
-        for address, cells in self.columns.items():
-            theirs = other.columns[address]
-            if cells.usual is not None and theirs.usual is not None:
-                cells.usual[: self.size] = theirs.usual[: self.size]
-            cells.others = {row: snapshot(cell) for row, cell in theirs.others.items()}
 
 
 @dataclass(frozen=True, eq=False)
@@ -184,12 +101,12 @@ class _Calls:
     ) -> None:
         self._program, self._task, self._outcome = program, task, outcome
         self._allocate, self._turn = allocate, turn
-        self._cells = {address: unshared(list(own)) for address, own in task.cells.items()}
+        self._cells = {address: unshared(own.tolist()) for address, own in task.cells.items()}
         self._cells |= {address: [None] * len(task) for address in program.passes_on}
         self._notes: dict[int, dict[str, Any]] = {}
         self._rngs: dict[int, np.random.Generator] = {}
 
-    def call(self, step: Step) -> Callable[[int], Any]:
+    def call(self, step: Step) -> Get:
         function, notes, turn = step.code.function, self._notes, self._turn
         first, *rest = gets = [getter(structure, self._cells) for structure in step.takes]
         if isinstance(function, Reader):
@@ -197,7 +114,7 @@ class _Calls:
             return lambda row: read(first(row), notes.setdefault(row, {}))
         if not (rest or step.extras):
             return lambda row: function(first(row))
-        extras: dict[str, Callable[[int], Any]] = {
+        extras: dict[str, Get] = {
             "rng": self._rng,
             "training": lambda row: self._task.training,
         }
@@ -206,6 +123,7 @@ class _Calls:
         )
 
     def _rng(self, row: int) -> np.random.Generator:
+        """All steps of a row share one."""
         if row not in self._rngs:
             self._rngs = {row: np.random.default_rng([self._task.key, self._task.places[row]])}
         return self._rngs[row]
@@ -218,7 +136,7 @@ class _Calls:
 
     def _put_leaf(self, address: Address) -> Put:
         forms = self._program.forms
-        keep: Put = lambda row, cell: None  # noqa: E731
+        keep: Put = discard
         if address in forms:
             keep = self._outcome.columns[address].putter(forms[address], self._allocate)
         if address not in self._program.passes_on:

@@ -5,13 +5,14 @@ from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from tffeed.convert.leaves import is_a
 from tffeed.core.errors import DataError, listing
 from tffeed.core.machine import POLL_SECONDS, cores
 from tffeed.reading.code import NotHere
-from tffeed.reading.program import Outcome, Program, Task
+from tffeed.reading.outcome import Outcome
+from tffeed.reading.program import Program, Task
 from tffeed.reading.turns import Turn
 
 _MOST_WIDTH = 256  # Each task in flight has a thread here that waits for it.
@@ -78,7 +79,7 @@ class OnExecutor(OnThreads):
             outcome = with_code(attempt, program)
         except Exception as error:
             if isinstance(error, BrokenExecutor) or is_a(error, "distributed", "KilledWorker"):
-                raise died(task.index.tolist()) from error
+                raise Death(task.index.tolist()).error() from error
             raise
         if outcome:
             into.copy_from(outcome)
@@ -124,9 +125,16 @@ def finishes(future: Any) -> bool:
     return bool(future.done())
 
 
-def died(rows: list[int], culprit: int | None = None) -> DataError:
-    during = "" if culprit is None else f" while it read row {culprit}"
-    return DataError(
-        f"A worker died{during}. It had the rows {listing(rows, 12 if during else len(rows))}. "
-        "A crash in native code does that, and so does running out of memory."
-    )
+class Death(NamedTuple):
+    """Of a worker: the rows that it had, and the one that it was reading, if that is known."""
+
+    rows: list[int]
+    culprit: int | None = None
+
+    def error(self) -> DataError:
+        during = "" if self.culprit is None else f" while it read row {self.culprit}"
+        rows = listing(self.rows, 12 if during else len(self.rows))
+        return DataError(
+            f"A worker died{during}. It had the rows {rows}. "
+            "A crash in native code does that, and so does running out of memory."
+        )

@@ -8,7 +8,7 @@ import copy
 import inspect
 from collections.abc import Callable, Collection, Mapping, Sequence
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 from tffeed.convert.cells import cell_kind
 from tffeed.convert.leaves import Layout
@@ -28,24 +28,25 @@ from tffeed.encode.fields.binding import addresses_of, bind, find, split_weights
 from tffeed.encode.fields.keyed import Keyed
 from tffeed.encode.schema import Schema
 from tffeed.reading.code import Code
-from tffeed.reading.collect import Leaf, form_of, outline, parts_of
+from tffeed.reading.outcome import form_of
 from tffeed.reading.program import Program, Step
 from tffeed.reading.reader import Reader
+from tffeed.reading.structures import Leaf, outline, parts_of
 
-EXTRAS = ("training", "rng")
+_EXTRAS = ("training", "rng")
 
 # Runs a program on a few rows, given the columns it takes. Each step's results, row by row.
 Probe = Callable[[Program, Sequence[Address]], dict[Address, list[Any]]]
 
 
-def parameters_of(function: Any) -> tuple[int, tuple[str, ...]]:
+def _parameters_of(function: Any) -> tuple[int, tuple[str, ...]]:
     """How many values a `read` function takes, and which extras."""
     try:
         parameters = inspect.signature(function).parameters
     except (TypeError, ValueError):  # Some built-ins have no signature.
         return 1, ()
     settled = getattr(function, "keywords", ())
-    extras = tuple(name for name in EXTRAS if name in parameters and name not in settled)
+    extras = tuple(name for name in _EXTRAS if name in parameters and name not in settled)
     needed = [
         own
         for name, own in parameters.items()
@@ -60,15 +61,27 @@ def parameters_of(function: Any) -> tuple[int, tuple[str, ...]]:
     return (2 if labels_optional else max(1, len(needed))), extras
 
 
-def is_result(source: Address) -> bool:
+def _is_result(source: Address) -> bool:
     return isinstance(source[0], int)
+
+
+class Needs(NamedTuple):
+    """What it takes to make some columns."""
+
+    program: Program
+    takes: list[Address]  # The given columns that the program takes.
+    results: dict[Address, Address]  # The columns that it gives, each with its result.
+    beside: list[Address]  # The other columns, which are as they were given.
+
+    @property
+    def given(self) -> list[Address]:
+        return list(dict.fromkeys(self.takes + self.beside))
 
 
 class Wiring:
     """The data as it is after reading.
 
     Attributes:
-        sources: For each column, the given column that it still is, or else a step's result.
         options: Without the choices of columns that were used up before reading.
         picks: The given columns that x and y were made of, for other data to follow.
     """
@@ -82,10 +95,11 @@ class Wiring:
         probe: Probe,
     ) -> None:
         self.options, self._inherited, self._probe = copy.copy(options), inherited, probe
-        self.sources = {at: at for role in ROLES for at in addresses_of(layout, role)}
+        # For each column, the given column that it still is, or else a step's result.
+        self._sources = {at: at for role in ROLES for at in addresses_of(layout, role)}
         self._frames = {path for path, columns in layout.items() if columns is not None}
-        self.steps: list[Step] = []
-        self.samples: dict[Address, list[Any]] = {}
+        self._steps: list[Step] = []
+        self._samples: dict[Address, list[Any]] = {}
         self.picks: dict[KeyPath, Address] = {}
         if datasets:
             self._add_datasets(datasets, lone=list(layout) == [("x",)])
@@ -97,27 +111,39 @@ class Wiring:
     @property
     def layout(self) -> Layout:
         layout: dict[KeyPath, Any] = {}
-        for address in self.sources:
+        for address in self._sources:
             if address[:-1] in self._frames:
                 layout.setdefault(address[:-1], []).append(address[-1])
             else:
                 layout[address] = None
         return layout
 
-    def program(self, results: Collection[Address]) -> tuple[Program, list[Address]]:
+    def is_read(self, address: Address) -> bool:
+        return _is_result(self._sources[address])
+
+    def sample(self, address: Address) -> list[Any]:
+        """The first few rows of a column that is read."""
+        return self._samples[self._sources[address]]
+
+    def needs(self, addresses: Sequence[Address]) -> Needs:
+        results = {at: self._sources[at] for at in addresses if self.is_read(at)}
+        beside = [at for at in addresses if at not in results]
+        return Needs(*self._program(list(results.values())), results, beside)
+
+    def _program(self, results: Collection[Address]) -> tuple[Program, list[Address]]:
         """The calls that give these results, and the given columns that they take."""
         numbers, taken = {source[0] for source in results}, list[Address]()
-        for step in reversed(self.steps):
+        for step in reversed(self._steps):
             if step.number in numbers:
                 map_leaves(lambda leaf: taken.append(leaf.address), step.takes)
                 numbers |= {source[0] for source in taken}
         taken = list(dict.fromkeys(taken))
         program = Program(
-            tuple(step for step in self.steps if step.number in numbers),
-            tuple(filter(is_result, taken)),
-            {at: form_of(self.samples[at]) if at in self.samples else None for at in results},
+            tuple(step for step in self._steps if step.number in numbers),
+            tuple(filter(_is_result, taken)),
+            {at: form_of(self._samples[at]) if at in self._samples else None for at in results},
         )
-        return program, [source for source in taken if not is_result(source)]
+        return program, [source for source in taken if not _is_result(source)]
 
     # Data sets.
 
@@ -138,8 +164,8 @@ class Wiring:
 
     def _pick(self) -> dict[KeyPath, Address]:
         """The columns that are fed as x or y, by their paths in a row."""
-        own_labels = {at: at for at in of_role(self.sources, "y")}
-        inputs = of_role(self.sources, "x")
+        own_labels = {at: at for at in of_role(self._sources, "y")}
+        inputs = of_role(self._sources, "x")
         if self._inherited is None:
             options = copy.copy(self.options)
             if inputs == [("x",)]:  # Names can only be meant for what `read` returns.
@@ -155,22 +181,22 @@ class Wiring:
                 own.path: origin for own in labels if (origin := getattr(own, "origin", None))
             }
             fed = [at for at in inputs if at not in [*targets.values(), *self._weights()]]
-        if lacking := [at for at in fed if at not in self.sources]:
+        if lacking := [at for at in fed if at not in self._sources]:
             raise DataError(
                 f"The data lacks {', '.join(map(describe, lacking))}, which read takes. Columns "
                 f"and keys are matched by name; it has {', '.join(map(describe, inputs))}."
             )
-        present = {path: at for path, at in targets.items() if at in self.sources}
+        present = {path: at for path, at in targets.items() if at in self._sources}
         return {at: at for at in fed} | (own_labels or present)
 
     def _weights(self) -> list[Address]:
         names = split_weights(self.options.sample_weight)[1].values()
-        return [at for name in names for at in find(of_role(self.sources, "x"), name)]
+        return [at for name in names for at in find(of_role(self._sources, "x"), name)]
 
     def _add_reads(self, read: Any) -> None:
         if isinstance(read, Mapping):
             wired = self._by_key(read)
-        elif parameters_of(read)[0] == 1:
+        elif _parameters_of(read)[0] == 1:
             wired = [(read, ["x"])]
         elif of_role(self.picks, "y") or self._inherited:
             wired = [(read, ["x", "y"])]
@@ -208,7 +234,7 @@ class Wiring:
                 raise ValueError(
                     f"read has the key {key!r}, which is not fed. {suggestion(str(key), known)}"
                 )
-            if parameters_of(function)[0] > 1:
+            if _parameters_of(function)[0] > 1:
                 raise TypeError(f"read[{key!r}] gets one value. Pass a function of (x, y) alone.")
             for part in parts:
                 own = set(self._columns(part).values())
@@ -229,7 +255,7 @@ class Wiring:
 
     def _argument(self, part: Any) -> Any:
         columns = self._columns(part).items()
-        return rebuild({path: Leaf(self.sources[at]) for path, at in columns}, "")
+        return rebuild({path: Leaf(self._sources[at]) for path, at in columns}, "")
 
     def _label_keys(self, part: Any) -> KeyPath:
         """The names by which options know a part, if it is a label."""
@@ -262,7 +288,7 @@ class Wiring:
             if list(columns.values()) != [("x",)]:
                 self.options.columns, self.options.unfed = None, ()
             stay = labels + self._weights()
-            return Leaf(("x",)), [at for at in of_role(self.sources, "x") if at not in stay]
+            return Leaf(("x",)), [at for at in of_role(self._sources, "x") if at not in stay]
         if not labels:
             return None, []
         fed_too = not self.picks.keys().isdisjoint(labels) and labels[0][0] == "x"
@@ -274,13 +300,13 @@ class Wiring:
     # Both.
 
     def _step(self, function: Any, *takes: Any) -> Step:
-        step = Step(len(self.steps), Code(function), takes, None, parameters_of(function)[1])
-        self.steps.append(step)
+        step = Step(len(self._steps), Code(function), takes, None, _parameters_of(function)[1])
+        self._steps.append(step)
         return step
 
     def _try(self, steps: Sequence[Step]) -> list[list[Any]]:
         wholes: list[Address] = [(step.number,) for step in steps]
-        results = self._probe(*self.program(wholes)) if steps else {}
+        results = self._probe(*self._program(wholes)) if steps else {}
         return [results[whole] for whole in wholes]
 
     def _place(self, step: Step, results: list[Any], places: Any, gone: list[Address]) -> None:
@@ -292,7 +318,7 @@ class Wiring:
                 return None
             if (parts := parts_of(values[0])) is None:
                 new[place.address] = source = (step.number, *place.address)
-                self.samples[source] = values
+                self._samples[source] = values
                 return Leaf(source)
             if not parts:
                 raise DataError(f"{describe(place.address)} is empty once read. Put data in it.")
@@ -306,13 +332,13 @@ class Wiring:
 
         if all(result is None for result in results):
             raise DataError(f"{step.code.function!r} returned None. It must return the row.")
-        self.steps[step.number] = step._replace(gives=structure(results, places))
-        if clash := [at for at in new if at in self.sources and at not in gone]:
+        self._steps[step.number] = step._replace(gives=structure(results, places))
+        if clash := [at for at in new if at in self._sources and at not in gone]:
             raise DataError(
                 f"read returns {describe(clash[0])}, which is also the name of the labels or the "
                 "weights. Return it under another key."
             )
         sources: dict[Address, Address] = {}
-        for address, source in self.sources.items():
+        for address, source in self._sources.items():
             sources |= new if address in gone else {address: source}
-        self.sources = sources | new
+        self._sources = sources | new

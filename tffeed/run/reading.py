@@ -4,10 +4,8 @@ Another supply gives the rows as they were given. They are cut into parts that t
 of milliseconds to read, and go to the workers well before the pass asks for them.
 """
 
-import threading
-import warnings
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import closing
 from dataclasses import dataclass, fields, replace
@@ -17,45 +15,34 @@ from itertools import count
 import numpy as np
 
 from tffeed.core.column import Column
-from tffeed.core.keys import Array, KeyPath
 from tffeed.core.lazy import lazy
 from tffeed.core.machine import cores
 from tffeed.core.rows import Rows, join
 from tffeed.order.random import digest
 from tffeed.order.schedule import Cut, Shard
-from tffeed.reading.crew import MOST_BYTES_AHEAD, Job
-from tffeed.reading.program import Failure, Task
+from tffeed.reading.jobs import MOST_BYTES_AHEAD, Job
+from tffeed.reading.program import Task
 from tffeed.reading.sites import finishes
-from tffeed.run.blocks import FILLER, Part, Span, Supply
+from tffeed.run.blocks import FILLER, Part, Span
 from tffeed.run.request import Request
 from tffeed.run.sizing import BlockSizes
+from tffeed.run.skipping import skip, stand_ins
+from tffeed.run.supplying import InnerRequest, MakeSupply
 from tffeed.run.workers import Workers
-from tffeed.stores.read.failures import MOST_IN_A_ROW, error_of, message_of
+from tffeed.stores.read.failures import error_of
 from tffeed.stores.read.reading import Reading
 
 _MOST_ROWS_AHEAD = 32_768  # Until they are read, rows of Python objects are far larger.
 _MOST_PARTS_AHEAD = 128
 _PART_BYTES = 16 << 20
 
-MakeSupply = Callable[[Request], Supply]
-
-_recording = threading.Lock()
-
 
 @dataclass(frozen=True, eq=False)
-class _Unfinished(Request):
-    """A request that is only supplied."""
+class _InBatches(InnerRequest):
+    """With the batches of the request that it serves."""
 
-    only: Sequence[KeyPath] = ()
     size: int | None = None
     on_error = "omit"
-
-    def __post_init__(self) -> None:
-        """The request that it serves has been checked."""
-
-    @lazy
-    def paths(self) -> Sequence[KeyPath]:
-        return self.only
 
     @lazy
     def batch_size(self) -> int | None:
@@ -72,9 +59,9 @@ class ReadSupply:
         same = {own.name: getattr(request, own.name) for own in fields(Request) if own.init}
         same["recipe"] = replace(request.recipe, store=reading.given)
         self._supply = make_supply(
-            _Unfinished(**same, only=reading.fetched, size=request.batch_size)
+            _InBatches(**same, only=reading.fetched, size=request.batch_size)
         )
-        self._seen: Rows | None = None
+        self._first_good: Rows | None = None  # Of a one-shot stream.
         self._fetcher = Workers(min(1, self._supply.threads))
         self._queue = reading.queue()
         row_bytes = request.recipe.item_bytes(request.paths)
@@ -89,41 +76,30 @@ class ReadSupply:
         self._supply.close()
 
     def parts(self, spans: Iterable[Span]) -> Generator[Part | None, None, None]:
-        waiting: deque[Part] = deque()
-        rows, streak = 0, None
-        most = self._rows_ahead if self.threads else 0
-        with closing(self._pieces(spans)) as pieces:
+        """Parts are held back, so that their rows are read before they are asked for."""
+        held: deque[Part] = deque()
+        rows, most = 0, self._rows_ahead if self.threads else 0
+        with closing(self._submitted(spans)) as parts:
             try:
-                for piece in pieces:
-                    if isinstance(piece, Part):
-                        waiting.append(piece)
-                    elif piece:
-                        cut, given = piece
-                        job = self._job(cut, given)
-                        while not (self.threads or self._queue.finishes(job)):
-                            yield None
-                        before, streak = streak, Future[int]()
-                        waiting.append(
-                            Part(cut, partial(self._rows, cut, given, job, before, streak))
-                        )
-                        rows += cut.batches * cut.size
-                    while waiting and (
-                        not piece or rows > most or len(waiting) > _MOST_PARTS_AHEAD
-                    ):
-                        rows -= waiting[0].cut.batches * waiting[0].cut.size
-                        yield waiting.popleft()
-                    if not piece:
+                for part in parts:
+                    if part is None:
+                        yield from _drained(held)
+                        rows = 0
                         yield None
+                        continue
+                    held.append(part)
+                    rows += part.cut.batches * part.cut.size
+                    while rows > most or len(held) > _MOST_PARTS_AHEAD:
+                        rows -= held[0].cut.batches * held[0].cut.size
+                        yield held.popleft()
             except Exception:  # It comes after the rows before it.
-                yield from waiting
+                yield from _drained(held)
                 raise
-        while waiting:
-            yield waiting.popleft()
+        yield from _drained(held)
 
-    def _pieces(
-        self, spans: Iterable[Span]
-    ) -> Generator[Part | tuple[Cut, Rows] | None, None, None]:
+    def _submitted(self, spans: Iterable[Span]) -> Generator[Part | None, None, None]:
         growing = (2 ** min(turn // 2, 30) for turn in count())  # The first batch comes at once.
+        streak: Future[int] | None = None
         with closing(self._supply.parts(spans)) as parts:
             for part in parts:
                 if not part or part.cut.pad == part.cut.size:  # There is nothing to read.
@@ -132,15 +108,18 @@ class ReadSupply:
                 fetched = self._fetcher.submit(part.fetch)
                 while not finishes(fetched):
                     yield None
-                yield from self._cut_up(part.cut, fetched.result(), growing)
+                for cut, given in self._cut_up(part.cut, fetched.result(), growing):
+                    job = self._job(cut, given)
+                    while not (self.threads or self._queue.finishes(job)):
+                        yield None
+                    before, streak = streak, Future()
+                    yield Part(cut, partial(self._rows, cut, given, job, before, streak))
 
     def _cut_up(self, cut: Cut, rows: Rows, growing: Iterator[int]) -> Iterator[tuple[Cut, Rows]]:
         done = 0
         while done < cut.batches:
-            most = (
-                min(self._queue.rows_at_once, _PART_BYTES // self._queue.pace.row_bytes) // cut.size
-            )
-            batches = max(1, min(most, next(growing), cut.batches - done))
+            most = min(self._queue.rows_at_once, _PART_BYTES // self._queue.pace.row_bytes)
+            batches = max(1, min(most // cut.size, next(growing), cut.batches - done))
             own = rows.take(slice(done * cut.size, (done + batches) * cut.size))
             yield cut._replace(step=cut.step + done, batches=batches), own
             done += batches
@@ -179,71 +158,49 @@ class ReadSupply:
         self, cut: Cut, given: Rows, job: Job, before: Future[int] | None, streak: Future[int]
     ) -> Rows:
         """`before` has the failures in a row that the last part ended on; `streak` gets ours."""
-        run = 0
+        request, ending = self._request, 0
         try:
             outcome = self._queue.result(job)
-            failed = sorted(outcome.failures)
-            run = before.result() if before and 0 in outcome.failures else 0
-            for row in failed:
-                run = run + 1 if row == 0 or row - 1 in outcome.failures else 1
-                self._skip(job.task, row, outcome.failures[row], run)
-            run = run if given.size - 1 in outcome.failures else 0
+            failures = outcome.failures
+            earlier = before.result() if before and 0 in failures else 0
+            ending = skip(request, self._reading.errors, job.task, failures, earlier)
         finally:
-            streak.set_result(run)
+            streak.set_result(ending)
         bad = np.zeros(given.size, bool)
-        bad[failed] = True
+        bad[list(failures)] = True
         rows = Rows({}, given.positions[:0])
         if not bad.all():
-            rows = self._reading.encoded(given, outcome, np.flatnonzero(~bad) if failed else None)
-        if self._request.on_error != "fill":
+            rows = self._reading.encoded(given, outcome, np.flatnonzero(~bad) if failures else None)
+        if request.on_error != "fill":
             return rows
-        if self._request.one_shot and rows.size:
-            self._seen = self._seen or rows.cycled(1)
-        if failed:
-            rows = self._filled(rows, bad, cut.size, job.task, outcome.failures[failed[0]])
+        if request.one_shot and rows.size:
+            self._first_good = self._first_good or rows.cycled(1)
+        if failures:
+            picks = stand_ins(bad, cut.size)
+            if (picks == rows.size).any():
+                if not (spare := self._spare):
+                    row = min(failures)
+                    raise error_of(
+                        job.task, row, failures[row], "No other row can stand in for it."
+                    )
+                rows = join([rows, spare] if rows.size else [spare])
+            rows = rows.take(picks)
         return Rows(rows.columns | {FILLER: Column(bad)}, rows.positions)
-
-    def _skip(self, task: Task, row: int, failure: Failure, in_a_row: int) -> None:
-        request = self._request
-        if request.on_error == "raise" or not failure.skippable:
-            advice = 'Mend or drop the row, or pass on_error="skip".'
-            if request.recipe.options.on_error == "skip":
-                advice = "It cannot be skipped, since its prediction would pass for a real one."
-            raise error_of(task, row, failure, advice)
-        errors, message = self._reading.errors, message_of(task, row, failure)
-        with _recording:
-            is_first, errors[int(task.index[row])] = not errors, message
-        if is_first:
-            warnings.warn(
-                f"{message}. It is skipped; feeder.errors lists all such rows.", stacklevel=1
-            )
-        if in_a_row >= MOST_IN_A_ROW:
-            raise error_of(
-                task, row, failure, f"That makes {in_a_row} rows in a row, too many to skip."
-            )
-
-    def _filled(self, good: Rows, bad: Array, size: int, task: Task, failure: Failure) -> Rows:
-        """Each gap gets the first good row of its batch, so that timing has no say in it."""
-        picks = np.where(bad, good.size, np.cumsum(~bad) - 1)
-        firsts = np.minimum.reduceat(picks, np.arange(0, len(bad), size))
-        picks = np.where(bad, firsts.repeat(size)[: len(bad)], picks)
-        if (firsts == good.size).any():
-            if not (spare := self._spare):
-                raise error_of(
-                    task, int(bad.argmax()), failure, "No other row can stand in for it."
-                )
-            good = join([good, spare] if good.size else [spare])
-        return good.take(picks)
 
     @lazy
     def _spare(self) -> Rows | None:
         """For a batch without a good row: the feeder's first."""
         request = self._request
         if request.one_shot:
-            return self._seen
+            return self._first_good
         whole = replace(request.recipe, shard=Shard())
-        search = _Unfinished(whole, only=request.paths, size=request.batch_size)
+        search = _InBatches(whole, only=request.paths, size=request.batch_size)
         supply = ReadSupply(search, self._reading, self._make_supply)
         with closing(supply), closing(supply.parts([Span(0, 0)])) as parts:
             found = (part.fetch() for part in parts if part)
             return next((rows.cycled(1) for rows in found if rows.size), None)
+
+
+def _drained(parts: deque[Part]) -> Iterator[Part]:
+    while parts:
+        yield parts.popleft()

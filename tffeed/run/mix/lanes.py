@@ -2,7 +2,7 @@
 
 import threading
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,20 +11,19 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from tffeed.core.errors import DataError
-from tffeed.core.keys import Array, KeyPath
+from tffeed.core.keys import Array
 from tffeed.core.lazy import lazy
 from tffeed.core.rows import Rows
 from tffeed.order.epochs import EpochCounter
 from tffeed.run.blocks import FILLER, Part, Span, Supply
 from tffeed.run.request import Request, Training
 from tffeed.run.sizing import BlockSizes
+from tffeed.run.supplying import InnerRequest, MakeSupply
 from tffeed.run.workers import Workers
 from tffeed.stores.base import Access
 
 _PIECE_BYTES = 2 << 20  # A piece is still in the CPU's cache when it is copied into its block.
 _MOST_PIECES = 16  # For one block. A slow source gives small ones, and so gets small blocks.
-
-MakeSupply = Callable[[Request], Supply]
 
 
 @dataclass(frozen=True)
@@ -37,18 +36,10 @@ class _PieceSizes(BlockSizes):
 
 
 @dataclass(frozen=True, eq=False)
-class _Unfinished(Request):
-    only: Sequence[KeyPath] = ()
-    by_place: bool = False
+class _LaneRequest(InnerRequest):
+    by_place: bool = False  # Whether the mix counts on each row being where it was before.
     may_fill: bool = False
     lacking: Callable[[], int] = int
-
-    def __post_init__(self) -> None:
-        """The mix's request has been checked."""
-
-    @lazy
-    def paths(self) -> Sequence[KeyPath]:
-        return self.only
 
     @property
     def on_error(self) -> Literal["raise", "fill", "omit"]:
@@ -196,7 +187,7 @@ class Lane:
             training = Training(EpochCounter(), {}, self._orders.pop, mix.schedule.n)
         paths = [path for path in mix.paths if path in member.fields]
         by_place = mix.sharded or mix.policy == "roll_over" or mix.shares is not None
-        return _Unfinished(
+        return _LaneRequest(
             member,
             mix.mode,
             training,

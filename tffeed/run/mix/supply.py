@@ -15,9 +15,10 @@ from tffeed.order.mix.hands import Hand, Picked, Spread
 from tffeed.order.mix.shares import Weighted
 from tffeed.order.segments import select
 from tffeed.run.blocks import FILLER, Part, Span
-from tffeed.run.mix.lanes import Cutting, Lane, MakeSupply
+from tffeed.run.mix.lanes import Cutting, Lane
 from tffeed.run.mix.weave import weave
 from tffeed.run.request import Request
+from tffeed.run.supplying import MakeSupply
 from tffeed.run.tables import exact_order
 from tffeed.run.workers import Workers, ahead, results
 

@@ -5,8 +5,9 @@ from os import PathLike
 from typing import Any
 
 from tffeed.core.errors import DataError
-from tffeed.reading.collect import OtherStructure
-from tffeed.reading.program import Failure, Task
+from tffeed.reading.outcome import Failure
+from tffeed.reading.program import Task
+from tffeed.reading.structures import OtherStructure
 
 MOST_IN_A_ROW = 100
 

@@ -16,8 +16,8 @@ from tffeed.encode.encoder import Encoder
 from tffeed.encode.fields.binding import Binding
 from tffeed.encode.fields.leaf import Leaf
 from tffeed.encode.schema import Schema
-from tffeed.reading.collect import OBJECT_BYTES, size_of
-from tffeed.stores.base import Access
+from tffeed.reading.structures import OBJECT_BYTES, size_of
+from tffeed.stores.base import Access, Store
 from tffeed.stores.raw import RawStore
 from tffeed.stores.stream.place import Pacing
 
@@ -54,29 +54,32 @@ class AsGiven(Codec):
         return [raw[0][1]]
 
     def encode(self, admitted: Sequence[Column], rows: Positions, matrix: bool) -> Column:
-        return Column(cells_of(admitted[0].take(rows)))
+        return Column(_cells_of(admitted[0].take(rows)))
 
 
 def first_cells(store: RawStore, addresses: Sequence[Address], most: int) -> dict[Address, Array]:
     """Up to that many of the first rows, using none up."""
     seen = store.sample(addresses)
+    if store.access == Access.ONCE or (store.access == Access.AGAIN and most <= PROBED_ROWS):
+        return {at: _cells_of(own.take(slice(0, most))) for at, own in seen.items()}
     fields = tuple(AsGiven(carried(at), "mixed", "object", ()) for at in addresses)
     bindings = {carried(at): Binding((at,)) for at in addresses}
     store = store.begun_anew(store.options, None, Encoder(Schema(fields, False), bindings))
-    if store.access >= Access.BY_CHUNK:
-        rows = np.arange(min(most, store.n_rows or 0))
-        if store.access == Access.BY_CHUNK:
-            store = store.load(list(bindings), rows, lambda: False)  # type: ignore[assignment]
-        columns = store.take(list(bindings), rows)
-        return {at: columns[carried(at)].values for at in addresses}
-    if most <= PROBED_ROWS or store.access == Access.ONCE:
-        return {at: cells_of(own.take(slice(0, most))) for at, own in seen.items()}
-    with closing(store.open(Pacing(1, OBJECT_BYTES, look=True))) as place:
-        columns = place.first(most).columns
+    columns = _first_columns(store, list(bindings), most)
     return {at: columns[carried(at)].values for at in addresses}
 
 
-def cells_of(column: Column) -> Array:
+def _first_columns(store: Store, paths: Sequence[KeyPath], most: int) -> dict[KeyPath, Column]:
+    if store.access < Access.BY_CHUNK:
+        with closing(store.open(Pacing(1, OBJECT_BYTES, look=True))) as place:
+            return place.first(most).columns
+    rows = np.arange(min(most, store.n_rows or 0))
+    if store.access == Access.BY_CHUNK:
+        store = store.load(paths, rows, lambda: False)
+    return store.take(paths, rows)
+
+
+def _cells_of(column: Column) -> Array:
     """One object for each row. Numbers and text are Python's own, and a gap is None."""
     values = column.values.toarray() if column.sparse else column.values
     if column.words is not None:

@@ -9,7 +9,6 @@ from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, closing
 from dataclasses import replace
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -25,9 +24,10 @@ from tffeed.encode.encoder import Encoder
 from tffeed.encode.fields.binding import Binding, addresses_of, find
 from tffeed.encode.plan import plan
 from tffeed.encode.schema import Schema
-from tffeed.reading.crew import Crew, Pace, Queue
+from tffeed.reading.crew import Crew
+from tffeed.reading.jobs import Pace
 from tffeed.reading.program import Program, Task
-from tffeed.reading.wiring import Wiring, is_result
+from tffeed.reading.wiring import Wiring
 from tffeed.stores.base import Access, Fixed, Store
 from tffeed.stores.raw import RawStore
 from tffeed.stores.read.datasets import without_datasets
@@ -87,7 +87,7 @@ class ReadStore(RawStore):
     def _probe(self, program: Program, takes: Sequence[Address]) -> dict[Address, list[Any]]:
         """The results of the first rows. One that fails here is reported when it is served."""
         first_error = None
-        with closing(Queue(self._crew, program, self._pace)) as queue:
+        with closing(self._crew.queue(program, self._pace)) as queue:
             start = 0
             for stop in (PROBED_ROWS, MOST_IN_A_ROW):
                 cells = first_cells(self._source, list(map(Verbatim, takes)), stop)
@@ -112,28 +112,27 @@ class ReadStore(RawStore):
     def sample(
         self, addresses: Sequence[Address], labels: Collection[Address] = ()
     ) -> dict[Address, Column]:
-        sources, samples = self._wiring.sources, self._wiring.samples
-        given = [at for at in addresses if not is_result(sources[at])]
+        given = [at for at in addresses if not self._wiring.is_read(at)]
         own = self._source.sample(given, [at for at in labels if at in given]) if given else {}
         # Later rows may be of any length, so none is shown as fixed.
         return {
-            at: own[at] if at in own else from_cells(samples[sources[at]]).ragged()
+            at: own[at] if at in own else from_cells(self._wiring.sample(at)).ragged()
             for at in addresses
         }
 
     def tally(self, address: Address) -> Mapping[Any, int] | None:
-        return None if is_result(self._wiring.sources[address]) else self._source.tally(address)
+        return None if self._wiring.is_read(address) else self._source.tally(address)
 
     @lazy
     def encoder(self) -> Encoder:
         own = plan(self, self._wiring.options, self._inherited)
         if self._inherited:
             return own
-        schema, picks, sources = own.schema, self._wiring.picks, self._wiring.sources
+        schema, picks = own.schema, self._wiring.picks
         if any(address[1:] for address in picks.values()):
             schema = replace(schema, picks=tuple(picks.items()))
         if self.options.read is not None:  # Unread rows could pass for these, and so must not.
-            results = [at for at in own.addresses(list(own.fields)) if is_result(sources[at])]
+            results = list(filter(self._wiring.is_read, own.addresses(list(own.fields))))
             alike = {at for at, c in self.sample(results).items() if c.kind in self._kinds_taken}
             roles = {str(path[0]) for path in own.fields if alike & set(own.addresses([path]))}
             schema = replace(schema, read=tuple(sorted(roles)))
@@ -142,24 +141,21 @@ class ReadStore(RawStore):
     @lazy
     def _late(self) -> list[KeyPath]:
         """The fields that are encoded after reading. Weights are checked against their labels."""
-        sources, encoder = self._wiring.sources, self.encoder
-        late = [
-            p for p in self.fields if any(is_result(sources[at]) for at in encoder.addresses([p]))
-        ]
+        is_read, addresses = self._wiring.is_read, self.encoder.addresses
+        late = [path for path in self.fields if any(map(is_read, addresses([path])))]
         weights = of_role(self.fields, "weight") if of_role(late, "y") else []
         return late + [path for path in weights if path not in late and self.fields[path].ragged]
 
     @lazy
     def _given(self) -> RawStore:
+        """The source, encoding the fields that are not late and carrying what the others need."""
         early = [path for path in self.fields if path not in self._late]
-        typed = self.encoder.addresses(early) + self._reading(self._late, self).beside
-        takes = [
-            at if at in typed else Verbatim(at) for at in self._reading(self._late, self).carries
-        ]
+        needs = self._wiring.needs(self.encoder.addresses(self._late))
+        typed = self.encoder.addresses(early) + needs.beside
+        takes = [at if at in typed else Verbatim(at) for at in needs.given]
         sample = first_cells(self._source, takes, PROBED_ROWS) if takes else {}
-        fields = [self.fields[path] for path in early] + [
-            AsGiven.of(at, sample[at]) for at in takes
-        ]
+        fields = [self.fields[path] for path in early]
+        fields += [AsGiven.of(at, sample[at]) for at in takes]
         bindings = {path: self.encoder.bindings[path] for path in early}
         bindings |= {carried(at): Binding((at,)) for at in takes}
         encoder = Encoder(replace(self.schema, fields=tuple(fields)), bindings)
@@ -168,20 +164,19 @@ class ReadStore(RawStore):
     # Reading.
 
     def reading(self, paths: Sequence[KeyPath]) -> Reading | None:
-        return self._reading(paths, self._given) if set(paths) & set(self._late) else None
-
-    def _reading(self, paths: Sequence[KeyPath], given: Store) -> Reading:
-        late = [path for path in paths if path in self._late]
-        queue = partial(Queue, self._crew, pace=self._pace)
-        return Reading(given, self._wiring, self.encoder, paths, late, queue, self.errors)
+        if not (late := [path for path in paths if path in self._late]):
+            return None
+        needs = self._wiring.needs(self.encoder.addresses(late))
+        return Reading(
+            self._given, self.encoder, paths, late, needs, self._crew, self._pace, self.errors
+        )
 
     def row_bytes(self, path: KeyPath) -> int:
         return super().row_bytes(path) if path in self._late else self._given.row_bytes(path)
 
     def column(self, name: Any, option: str) -> Column:
-        if self._datasets and not find(
-            addresses_of(self._source.layout, "x").keys() - self._datasets.keys(), name
-        ):
+        columns = addresses_of(self._source.layout, "x").keys() - self._datasets.keys()
+        if self._datasets and not find(columns, name):
             raise DataError(
                 f"{option} names {name!r}, which cannot be known without reading every item of the "
                 "data set. Pass the values, or use feeder.cache()."

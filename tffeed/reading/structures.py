@@ -1,18 +1,16 @@
-"""Copy what a function returns into columns, at once: it may reuse its buffers."""
+"""The dicts and tuples that a user's function takes and returns."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from tffeed.convert.cells import cell_kind, from_cells, kept, plain
-from tffeed.core.column import Column
-from tffeed.core.keys import Address, Array, is_dict, is_record
+from tffeed.convert.cells import cell_kind, kept
+from tffeed.core.keys import Address, is_dict, is_record
 
-Allocate = Callable[[tuple[int, ...], np.dtype[Any]], Array]
-Put = Callable[[int, Any], None]
-
+Get = Callable[[int], Any]  # Gives a row's value.
+Put = Callable[[int, Any], None]  # Keeps a row's value.
 
 OBJECT_BYTES = 56
 _CHANGEABLE = {np.ndarray, np.memmap, list, dict}
@@ -20,76 +18,6 @@ _CHANGEABLE = {np.ndarray, np.memmap, list, dict}
 
 class OtherStructure(Exception):
     """A result has other keys, or another number of parts, than the first."""
-
-
-class Form(NamedTuple):
-    """What the first rows of a column had in common."""
-
-    cls: type
-    dtype: np.dtype[Any]
-    shape: tuple[int, ...]
-
-
-def form_of(cells: Sequence[Any]) -> Form | None:
-    """None unless all are numbers of one type, or arrays of them with one shape."""
-    if not all(isinstance(cell, np.ndarray | np.generic | int | float) for cell in cells):
-        return None
-    form, *others = {Form(type(c), np.asarray(c).dtype, np.shape(c)) for c in cells}
-    ordinary = form.cls is np.ndarray or not form.shape
-    return form if ordinary and not others and form.dtype.kind in "biuf" else None
-
-
-@dataclass
-class Cells:
-    """One column of results. Those that have its form are in `usual`, the rest in `others`."""
-
-    usual: Array | None
-    others: dict[int, Any] = field(default_factory=dict)
-
-    def putter(self, form: Form | None, allocate: Allocate) -> Put:
-        usual, others = self.usual, self.others
-
-        def put_other(row: int, cell: Any) -> None:
-            cell = plain(cell)
-            if type(cell) is np.ndarray and cell.dtype.kind in "biuf":
-                others[row] = allocate(cell.shape, cell.dtype)
-                others[row][...] = cell
-            else:
-                others[row] = kept(cell)
-
-        if form is None or usual is None:
-            return put_other
-        cls: Any = form.cls
-        dtype, shape = form.dtype, form.shape
-
-        def put_array(row: int, cell: Any) -> None:
-            if type(cell) is not cls:
-                cell = plain(cell)
-            if type(cell) is cls and cell.shape == shape and cell.dtype == dtype:
-                usual[row] = cell
-            else:
-                put_other(row, cell)
-
-        def put_number(row: int, cell: Any) -> None:
-            if type(cell) is not cls:
-                cell = plain(cell)
-            if type(cell) is cls and (cls is not int or -(2**63) <= cell < 2**63):
-                usual[row] = cell
-            else:
-                put_other(row, cell)
-
-        return put_array if shape else put_number
-
-    def column(self, rows: Array | None = None) -> Column:
-        """Those rows, or all."""
-        usual, others = self.usual, self.others
-        if usual is not None and not others:
-            return Column(usual if rows is None else usual[rows])
-        count = len(others if usual is None else usual)
-        picks = range(count) if rows is None else rows.tolist()
-        return from_cells(
-            [others[at] if usual is None or at in others else usual[at] for at in picks]
-        )
 
 
 @dataclass(frozen=True)
@@ -137,13 +65,16 @@ def unshared(cell: Any) -> Any:
     return {key: unshared(own) for key, own in cell.items()} if type(cell) is dict else cell
 
 
+def discard(row: int, value: Any) -> None:
+    """The `Put` of a result that is not wanted."""
+
+
 def putter(structure: Any, put_leaf: Callable[[Address], Put]) -> Put:
     """Takes a result apart. Built once, since walking the structure for each row is slow."""
     if isinstance(structure, Leaf):
         return put_leaf(structure.address)
-    if structure is None:
-        return lambda row, value: None
-    children = parts_of(structure) or {}
+    if (children := parts_of(structure)) is None:
+        return discard
     puts = [(key, putter(child, put_leaf)) for key, child in children.items()]
     cls, size, keys = type(structure), len(puts), children.keys()
 
@@ -159,13 +90,13 @@ def putter(structure: Any, put_leaf: Callable[[Address], Put]) -> Put:
     return put
 
 
-def getter(structure: Any, columns: Mapping[Address, list[Any]]) -> Callable[[int], Any]:
+def getter(structure: Any, columns: Mapping[Address, list[Any]]) -> Get:
     """Puts an argument together."""
     if isinstance(structure, Leaf):
         return columns[structure.address].__getitem__
-    gets = [(key, getter(child, columns)) for key, child in (parts_of(structure) or {}).items()]
-    if structure is None:
+    if (children := parts_of(structure)) is None:
         return lambda row: None
+    gets = [(key, getter(child, columns)) for key, child in children.items()]
     if isinstance(structure, tuple):
         return lambda row: tuple([get(row) for _, get in gets])
     return lambda row: {key: get(row) for key, get in gets}
