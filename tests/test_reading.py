@@ -1,9 +1,11 @@
 """`read`, `on_error`, and data sets with `__getitem__`. Workers are in test_workers.py."""
 
+import array
 import json
 import pickle
 import threading
 import time
+from collections import deque
 from functools import partial
 from pathlib import Path
 
@@ -376,6 +378,27 @@ def test_torch_data_sets():
     assert_same(DataFeeder(data).to_numpy()[:2], tuple(own.numpy() for own in data.tensors))
     x, y, *_ = DataFeeder(torch.utils.data.Subset(data, range(2, 22))).to_numpy()
     assert_same((x, y), (np.arange(4, 44, dtype=np.float32).reshape(20, 2), IDS[2:]))
+    weighted = torch.utils.data.TensorDataset(*data.tensors, torch.ones(22))
+    with pytest.raises(ValueError, match="third tensor is its weights"):
+        DataFeeder(weighted, sample_weight=np.arange(22.0))
+
+
+@pytest.mark.parametrize("chunked", [False, True])
+@pytest.mark.parametrize("kind", ["array", "deque", "memoryview", "nested"])
+def test_read_gets_a_streams_containers_as_they_were(kind, chunked):
+    inner = {"array": array.array("q", [0]), "memoryview": memoryview(bytearray(1))}
+    inner = inner.get(kind, deque([0]))
+    row = [{"in": inner}] if kind == "nested" else inner
+
+    def rows():
+        for inner[0] in range(40):
+            yield [row] if chunked else row
+
+    def read(row):
+        return row[0]["in"][0] if kind == "nested" else row[0]
+
+    x = tffeed.StreamingDataFeeder(rows, read=read, chunked=chunked).to_numpy().x
+    assert x.ravel().tolist() == list(range(40))
 
 
 def test_hugging_face_datasets():

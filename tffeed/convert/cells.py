@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from tffeed.convert.copies import may_change, unshared
 from tffeed.convert.libraries import adapter_for
 from tffeed.convert.text import from_text
 from tffeed.core.column import TIMES, Column, nest
@@ -69,12 +70,11 @@ def plain(cell: Any) -> Any:
 def kept(cell: Any) -> Any:
     """A cell that no later change by the code that made it can reach."""
     if isinstance(cell, list | tuple):
-        nested = any(kind_of(cls) == "list" for cls in set(map(type, cell)))
+        nested = any(kind_of(cls) == "list" or may_change(cls) for cls in set(map(type, cell)))
         return list(map(kept, cell)) if nested else list(cell)
     if isinstance(cell, bytearray):
         return bytes(cell)
-    cell = plain(cell)
-    return cell.copy() if isinstance(cell, np.ndarray) else cell
+    return unshared(plain(cell))
 
 
 def from_cells(cells: Sequence[Any]) -> Column:

@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tffeed.convert.copies import unshared
 from tffeed.core.keys import Address, Array
 from tffeed.reading.code import Code
 from tffeed.reading.outcome import Allocate, Cells, Failure, Form, Outcome
 from tffeed.reading.reader import Reader
-from tffeed.reading.structures import Get, Put, discard, getter, putter, snapshot, unshared
+from tffeed.reading.structures import Get, Put, discard, getter, putter, snapshot
 from tffeed.reading.turns import Turn
 
 
@@ -101,6 +102,7 @@ class _Calls:
     ) -> None:
         self._program, self._task, self._outcome = program, task, outcome
         self._allocate, self._turn = allocate, turn
+        # A function may change its arguments in place, as it could in another process.
         self._cells = {address: unshared(own.tolist()) for address, own in task.cells.items()}
         self._cells |= {address: [None] * len(task) for address in program.passes_on}
         self._notes: dict[int, dict[str, Any]] = {}

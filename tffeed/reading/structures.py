@@ -13,7 +13,6 @@ Get = Callable[[int], Any]  # Gives a row's value.
 Put = Callable[[int, Any], None]  # Keeps a row's value.
 
 OBJECT_BYTES = 56
-_CHANGEABLE = {np.ndarray, np.memmap, list, dict}
 
 
 class OtherStructure(Exception):
@@ -53,16 +52,6 @@ def size_of(cell: Any) -> int:
     if parts := parts_of(cell):
         return OBJECT_BYTES + sum(map(size_of, parts.values()))
     return OBJECT_BYTES + (np.asarray(cell).nbytes if cell_kind(cell) == "list" else 0)
-
-
-def unshared(cell: Any) -> Any:
-    """An argument that a function may change in place, as it could in another process."""
-    if isinstance(cell, np.ndarray):
-        return cell.copy()
-    if type(cell) is list:
-        flat = set(map(type, cell)).isdisjoint(_CHANGEABLE)
-        return list(cell) if flat else list(map(unshared, cell))
-    return {key: unshared(own) for key, own in cell.items()} if type(cell) is dict else cell
 
 
 def discard(row: int, value: Any) -> None:

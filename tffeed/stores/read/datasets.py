@@ -23,6 +23,11 @@ def without_datasets(
         options.x = huggingface.unpacked(options.x, _take_classes(options, inherited))
     if _is_tensors(options.x) and options.y is None:  # Its rows are cut faster by the batch.
         given = dict(zip(("x", "y", "sample_weight"), options.x.tensors, strict=False))
+        if "sample_weight" in given and options.sample_weight is not None:
+            raise ValueError(
+                "The data set's third tensor is its weights, so sample_weight cannot be given too. "
+                "Leave out one of them."
+            )
         vars(options).update(given)
     leaves = flatten_roles(options.x, options.y)
     if datasets := {path: leaf for path, leaf in leaves.items() if is_indexable(leaf)}:

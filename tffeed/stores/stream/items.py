@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tffeed.convert.cells import cell_kind
+from tffeed.convert.copies import unshared
 from tffeed.convert.leaves import Layout, check_aligned, layout_of, read_columns, to_column
 from tffeed.convert.libraries import adapter_of
 from tffeed.convert.records import addressable, other_keys
@@ -106,8 +107,10 @@ class ChunkPacker(Packer):
 
 
 def _own_copy(leaf: Any) -> Any:
-    if isinstance(leaf, list) or (isinstance(leaf, np.ndarray) and leaf.dtype == object):
-        # A `read` function gets paths and the like as they are.
-        objects = len(leaf) and (isinstance(leaf[0], PathLike) or cell_kind(leaf[0]) == "other")
-        return list(leaf) if objects else to_column(leaf)
-    return adapter_of(leaf).own_copy(leaf)
+    if not (isinstance(leaf, list) or (isinstance(leaf, np.ndarray) and leaf.dtype == object)):
+        return adapter_of(leaf).own_copy(leaf)
+    if len(leaf) and (isinstance(leaf[0], PathLike) or cell_kind(leaf[0]) == "other"):
+        return unshared(list(leaf))  # A `read` function gets paths and the like as they are.
+    if (column := to_column(leaf)).kind == "mixed":  # It holds the stream's own objects.
+        column.values = np.frompyfunc(unshared, 1, 1)(column.values)
+    return column

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tffeed.convert.cells import as_objects, cell_kind, from_cells, kept
+from tffeed.convert.copies import may_change
 from tffeed.convert.leaves import Verbatim, column_labels, is_a
 from tffeed.convert.records import other_keys
 from tffeed.core.buffers import empty
@@ -167,7 +168,7 @@ def _compile_loop(first: Any, forms: list[Numeric | None]) -> Callable[..., None
             cells.append(f"{name} if {same} else (kept({name}),)")
         elif is_a(value, "pandas", "Series") and value.index.dtype.kind not in "iuM":
             cells.append(f"by_name({name}, {constant(value.index)}, {row})")
-        elif cell_kind(value) == "list" or isinstance(value, bytearray):
+        elif cell_kind(value) == "list" or may_change(value.__class__):
             cells.append(f"kept({name})")
         else:
             cells.append(f"{name} if {same} else kept({name})")
