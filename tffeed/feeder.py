@@ -73,8 +73,9 @@ class Feeder:
         return Portable(self._recipe), self._requests.counter
 
     def __setstate__(self, state: tuple[Portable[Recipe], EpochCounter]) -> None:
-        self._start(state[0].value)
-        self._requests = Requests(self._recipe, state[1])
+        recipe, counter = state
+        self._start(recipe.value)
+        self._requests = Requests(self._recipe, counter)
 
     # Batches
 

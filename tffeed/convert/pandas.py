@@ -32,8 +32,7 @@ def from_pandas(leaf: Any) -> Column:
         if rest.dtype.kind in "biuf":
             at = array.sp_index.to_int_index().indices.astype(np.int64)
             values = np.append(array.sp_values, rest)
-            part = partial(_sparse_rows, at, values), range(len(array))
-            return Column(Deferred([part], array.shape, values.dtype))
+            return Column(Deferred.of(partial(_sparse_rows, at, values), array.shape, values.dtype))
     if isinstance(dtype, pd.PeriodDtype):
         return from_pandas(array.to_timestamp())
     if isinstance(dtype, pd.DatetimeTZDtype):

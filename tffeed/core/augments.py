@@ -38,21 +38,23 @@ class Augments(NamedTuple):
 
     @classmethod
     def of(cls, augment: Any) -> "Augments":
-        on_arrays, hooks = {}, []
-        for place, step in enumerate(augment if isinstance(augment, list | tuple) else [augment]):
-            for path, own in flatten(step, ("x",)).items() if step != {} else ():
-                if isinstance(own, ArrayAugment):
-                    if place:
-                        raise ValueError(
-                            f"{type(own).__name__} works on the stored pixels, so it must be the "
-                            "first in augment's list. Give one, with all of its settings."
-                        )
-                    on_arrays[path] = own
-                elif isinstance(own, type) and issubclass(own, ArrayAugment):
-                    raise TypeError(f"augment got a class. Call it: {own.__name__}(...).")
-                elif own is not None:
-                    function("augment", own)
-            rest = map_leaves(lambda own: None if isinstance(own, ArrayAugment) else own, step)
-            if values_of(rest):
-                hooks.append(rest)
-        return cls(on_arrays, tuple(hooks))
+        steps = augment if isinstance(augment, list | tuple) else [augment]
+        found = [_on_arrays(step) for step in steps]
+        if late := [own for step in found[1:] for own in step.values()]:
+            raise ValueError(
+                f"{type(late[0]).__name__} works on the stored pixels, so it must be the first in "
+                "augment's list. Give one, with all of its settings."
+            )
+        hooks = (map_leaves(_if_hook, step) for step in steps)
+        return cls(found[0] if found else {}, tuple(filter(values_of, hooks)))
+
+
+def _on_arrays(step: Any) -> dict[KeyPath, ArrayAugment]:
+    leaves = {} if step == {} else flatten(step, ("x",))
+    return {path: own for path, own in leaves.items() if isinstance(own, ArrayAugment)}
+
+
+def _if_hook(own: Any) -> Any:
+    if isinstance(own, type) and issubclass(own, ArrayAugment):
+        raise TypeError(f"augment got a class. Call it: {own.__name__}(...).")
+    return None if isinstance(own, ArrayAugment) else function("augment", own)

@@ -21,15 +21,17 @@ class Deferred:
     dtype: np.dtype[Any]
 
     @classmethod
+    def of(cls, give: Callable[[Array], Array], shape: tuple[int, ...], dtype: Any) -> "Deferred":
+        return cls([(give, range(shape[0]))], shape, dtype)
+
+    @classmethod
     def joined(cls, arrays: list[Any]) -> "Deferred":
-        parts = [
-            part
+        each = [
+            own if isinstance(own, cls) else cls.of(own.__getitem__, own.shape, own.dtype)
             for own in arrays
-            for part in (
-                own.parts if isinstance(own, cls) else [(own.__getitem__, range(len(own)))]
-            )
         ]
-        return cls(parts, (sum(map(len, arrays)), *arrays[0].shape[1:]), arrays[0].dtype)
+        shape = (sum(map(len, each)), *each[0].shape[1:])
+        return cls([part for own in each for part in own.parts], shape, each[0].dtype)
 
     def __len__(self) -> int:
         return self.shape[0]

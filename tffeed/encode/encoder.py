@@ -74,8 +74,8 @@ class Encoder:
     def _deferred(self, path: KeyPath, columns: list[Column]) -> Column:
         field = self.fields[path]
         if any(column.sparse for column in columns):
-            part = partial(self._cast_values, path, columns), range(len(columns[0]))
-            rows = Deferred([part], (len(columns[0]), *field.fixed_shape), field.numpy_dtype)
+            shape = (len(columns[0]), *field.fixed_shape)
+            rows = Deferred.of(partial(self._cast_values, path, columns), shape, field.numpy_dtype)
             if rows.size * rows.dtype.itemsize >= _SMALLEST_DEFERRED:
                 return Column(rows)
         return self.cast(path, columns)

@@ -6,7 +6,8 @@ from typing import Any
 
 from tffeed.core.keys import Address, KeyPath
 from tffeed.encode import codecs
-from tffeed.encode.codecs import Codec, Prepared, labels_of
+from tffeed.encode.codecs import Codec, labels_of
+from tffeed.encode.codecs.prepared import Prepared
 
 VERSION = 2
 

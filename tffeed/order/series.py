@@ -6,7 +6,6 @@ from itertools import pairwise
 
 import numpy as np
 
-from tffeed.core.column import offsets_of
 from tffeed.core.keys import Array
 from tffeed.order.clock import Step, Times
 from tffeed.order.segments import Items, as_array, as_positions, select
@@ -22,11 +21,12 @@ class Series:
     @classmethod
     def of(cls, groups: Array) -> "Series":
         """From each row's code from 0."""
+        rows: Items = range(len(groups))
         if (groups[1:] < groups[:-1]).any():
             rows = np.argsort(groups, kind="stable")
-            return cls(rows, np.unique(offsets_of(np.bincount(groups))))
+            groups = groups[rows]
         changes = np.flatnonzero(groups[1:] != groups[:-1]) + 1
-        return cls(range(len(groups)), np.concatenate([[0], changes, [len(groups)]]))
+        return cls(rows, np.concatenate([[0], changes, [len(rows)]]))
 
     def group_at(self, places: Array) -> Array:
         return self.edges.searchsorted(places, side="right") - 1

@@ -31,8 +31,7 @@ class Sparse(Adapter):
         entries = _Entries(leaf)
         if entries.values.dtype == object or len(entries.shape) < 2:
             return from_array(entries.dense())
-        part = entries.rows, range(entries.shape[0])
-        return Column(Deferred([part], entries.shape, entries.values.dtype))
+        return Column(Deferred.of(entries.rows, entries.shape, entries.values.dtype))
 
     by_rows = plain
 

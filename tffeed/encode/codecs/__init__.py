@@ -14,17 +14,7 @@ from tffeed.encode.codecs.values import Values
 from tffeed.encode.codecs.weights import Weights
 from tffeed.encode.fields.leaf import Leaf
 
-__all__ = [
-    "ClassWeights",
-    "Classes",
-    "Codec",
-    "Label",
-    "Prepared",
-    "Tags",
-    "Target",
-    "Values",
-    "Weights",
-]
+__all__ = ["ClassWeights", "Classes", "Codec", "Label", "Tags", "Target", "Values", "Weights"]
 
 CODECS: list[type[Codec]] = [Prepared, PreparedTarget, Unprepared, UnpreparedTarget]
 CODECS += [Values, Tags, Classes, Target, Weights]

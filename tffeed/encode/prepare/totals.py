@@ -181,7 +181,7 @@ class Counts:
     def merge(self, other: "Counts") -> None:
         self._append(other._tables)
 
-    def ranked(self, min_count: int = 1, most: int | None = None) -> Any:
+    def ranked(self, min_count: int, most: int | None) -> Any:
         """The most frequent values first, and equally frequent ones in their own order."""
         table = self._total()
         table = table.filter(table["count"].to_numpy() >= min_count)

@@ -5,7 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from tffeed.core.options import Options, is_set
-from tffeed.encode.codecs import Prepared, Values
+from tffeed.encode.codecs import Values
+from tffeed.encode.codecs.prepared import Prepared
 from tffeed.encode.fields.keyed import Keyed
 from tffeed.encode.schema import Schema
 
