@@ -17,10 +17,14 @@ class StreamSupply:
     def __init__(self, request: Request) -> None:
         self._request, recipe = request, request.recipe
         self._stride = (request.batch_size or 1) * recipe.shard.workers
-        row_bytes = recipe.item_bytes(recipe.fields)
-        buffer = 0 if request.seed is None else recipe.buffer_rows
-        pace = max(self._stride, request.pace)
-        self._pacing = Pacing(pace, row_bytes, request.seed, buffer, request.look, recipe.sieves)
+        self._pacing = Pacing(
+            stride=max(self._stride, request.pace),
+            row_bytes=recipe.item_bytes(recipe.fields),
+            seed=request.seed,
+            buffer=0 if request.seed is None else recipe.buffer_rows,
+            look=request.look,
+            sieves=recipe.sieves,
+        )
         self._limits = repeat(1) if request.one_shot else request.sizes.limits()
 
     def close(self) -> None:
@@ -34,13 +38,14 @@ class StreamSupply:
     def _batches(self, place: Place, span: Span) -> Iterator[Part | None]:
         request, stride, (epoch, step, last) = self._request, self._stride, span
         known = None if request.one_shot else request.schedule
-        replays, done = step > 0 or request.recipe.shard.workers > 1, 0
+        replays = step > 0 or request.recipe.shard.workers > 1
         start = divmod(known.position(epoch, step), known.n) if known else (epoch, 0)
         yield from place.seek(*start, replays)
+        taken = 0
         while not known or step < (last or known.steps):
             have = yield from place.wait_for(stride)
             # Until a stream of unknown length ends, it looks like one that ends on a full batch.
-            seen = done + (have if place.ended else have - have % stride)
+            seen = taken + (have if place.ended else have - have % stride)
             schedule = known or request.schedule_of(seen)
             if step == schedule.steps:
                 if have:  # The short batch that "discard" drops.
@@ -49,7 +54,7 @@ class StreamSupply:
             most = min(next(self._limits), max(1, have // stride), (last or schedule.steps) - step)
             cut = schedule.cut(epoch, step, most)
             rows = yield from _rows(place, schedule, cut, replays)
-            step, done = step + cut.batches, done + rows.size
+            step, taken = step + cut.batches, taken + rows.size
             yield _part(cut, rows)
 
     def _ready_made(self, place: Place, span: Span) -> Iterator[Part | None]:

@@ -43,7 +43,7 @@ class Picked(Hand):
         return self._members[start:stop]
 
     def before(self, row: int) -> Array:
-        return np.bincount(self._members[:row], minlength=len(self._edges) - 1)
+        return counts_of(self._members[:row], len(self._edges) - 1)
 
     def items(self, member: int) -> Array:
         items: Array = self._rows.compress(self._members == member)
@@ -87,7 +87,7 @@ class Spread(Hand):
         """Each member's rows before a position of the run."""
         epoch, row = divmod(position, self._schedule.n)
         at = row - row % _TILE
-        inside = np.bincount(self._tile(epoch, at)[: row - at], minlength=len(self._sizes))
+        inside = counts_of(self._tile(epoch, at)[: row - at], len(self._sizes))
         turns: Array = epoch * self._sizes + self._counts(epoch, at) + inside
         return turns
 
@@ -99,7 +99,7 @@ class Spread(Hand):
         return tile[permutation(len(tile), "tile", self._seed, epoch, at)]
 
     def _counts(self, epoch: int, rows: int) -> Array:
-        """Each member takes its share of the rows that the earlier ones left."""
+        """Of an epoch's first rows, each member takes its share of what the earlier ones left."""
         if self._seed is None:
             return np.diff(np.minimum(self._edges, rows))
         counts, chance = [], digest("spread", self._seed, epoch)
@@ -120,6 +120,11 @@ def member_of(rows: Array, edges: Array) -> Array:
     for edge in edges[1:-1].tolist():
         members += rows >= edge
     return members
+
+
+def counts_of(members: Array, n: int) -> Array:
+    """How many rows each of `n` members gives. `np.bincount` would first widen them all."""
+    return np.array([np.count_nonzero(members == member) for member in range(n)])
 
 
 def permutations(count: int, n: int, *key: int | str) -> Array:

@@ -16,7 +16,7 @@ import numpy as np
 from tffeed.core.column import ranges
 from tffeed.core.keys import Array
 from tffeed.core.lazy import lazy
-from tffeed.order.mix.hands import Hand, go_round, member_of, permutations, small_ints
+from tffeed.order.mix.hands import Hand, counts_of, go_round, member_of, permutations, small_ints
 from tffeed.order.random import permutation
 from tffeed.order.schedule import Schedule
 from tffeed.order.segments import Draw, Segment
@@ -63,6 +63,7 @@ class Weighted(Hand):
         cuts = np.concatenate([_cuts(marks, rows, epoch * n, n) for rows, n in kinds])
         self._first = np.diff(sum(_summed_cuts(marks, rows, epoch * n) for rows, n in kinds))
         worker, workers = schedule.shard
+        # For each step and member: the rows of all workers, of this one, and of those before it.
         self._all = np.diff(cuts)
         self._own = np.diff((cuts + (workers - 1 - worker)) // workers)
         self._earlier = np.diff(cuts // workers * worker + np.minimum(cuts % workers, worker))
@@ -86,7 +87,7 @@ class Weighted(Hand):
 
     def before(self, row: int) -> Array:
         step = row // self._size
-        inside = np.bincount(self.members(step * self._size, row), minlength=len(self._sizes))
+        inside = counts_of(self.members(step * self._size, row), len(self._sizes))
         before: Array = self._own[:step].sum(0) + inside
         return before
 

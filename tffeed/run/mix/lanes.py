@@ -22,7 +22,7 @@ from tffeed.run.supplying import InnerRequest, MakeSupply
 from tffeed.run.workers import Workers
 from tffeed.stores.base import Access
 
-_PIECE_BYTES = 2 << 20  # A piece is still in the CPU's cache when it is copied into its block.
+_PIECE_BYTES = 4 << 20  # A piece is still in the CPU's cache when it is copied into its block.
 _MOST_PIECES = 16  # For one block. A slow source gives small ones, and so gets small blocks.
 
 
@@ -65,6 +65,7 @@ class _Piece:
 
     def rows(self, start: int, stop: int) -> Rows:
         with self._lock:
+            # As a future, so that both blocks get the same error.
             fetched = self._fetched or Workers(0).submit(self._fetch)
             self._left -= stop - start
             self._fetched = fetched if self._left else None

@@ -11,7 +11,7 @@ import numpy as np
 from tffeed.core.keys import Array
 from tffeed.core.machine import cores
 from tffeed.core.rows import Rows
-from tffeed.order.mix.hands import Hand, Picked, Spread
+from tffeed.order.mix.hands import Hand, Picked, Spread, counts_of
 from tffeed.order.mix.shares import Weighted
 from tffeed.order.segments import select
 from tffeed.run.blocks import FILLER, Part, Span
@@ -23,7 +23,9 @@ from tffeed.run.tables import exact_order
 from tffeed.run.workers import Workers, ahead, results
 
 
-class Dealt(NamedTuple):
+class _Dealt(NamedTuple):
+    """A span, with whose rows come when."""
+
     span: Span
     hand: Hand
     picks: dict[int, tuple[Array, int, int]]  # For each lane that is read at any row.
@@ -101,7 +103,7 @@ class MixSupply:
         hand = self._hand(span.epoch)
         return hand.stretch(member)[slice(*self._taken(hand, span)[member])]
 
-    def _deal(self, span: Span, lanes: Sequence[Lane]) -> Dealt:
+    def _deal(self, span: Span, lanes: Sequence[Lane]) -> _Dealt:
         recipe, hand, picks = self._request.recipe, self._hand(span.epoch), {}
         for member, (start, stop) in enumerate(self._taken(hand, span).tolist()):
             if lanes[member].any_row and start < stop:
@@ -110,27 +112,27 @@ class MixSupply:
                     rows = recipe.view.first_rows(recipe.items_by_member[member][items])
                     items = rows - self._edges[member]
                 picks[member] = items, start, stop
-        return Dealt(span, hand, picks)
+        return _Dealt(span, hand, picks)
 
     # Fetching them.
 
     def _epoch(
-        self, dealt: Dealt, lanes: Sequence[Lane], limits: Iterator[int]
+        self, dealt: _Dealt, lanes: Sequence[Lane], limits: Iterator[int]
     ) -> Generator[Part | None, None, None]:
-        schedule, (epoch, step, last) = self._schedule, dealt.span
+        schedule, n, (epoch, step, last) = self._schedule, len(lanes), dealt.span
         most = last = last or schedule.steps
         while step < last:
             cut = schedule.cut(epoch, step, min(next(limits), most, last - step))
             rows = map(schedule.rows_before, (step, step + cut.batches))
             members = dealt.hand.members(*rows)
-            least, counts = (_counts(own, lanes) for own in (members[: cut.size], members))
+            least, counts = (counts_of(own, n).tolist() for own in (members[: cut.size], members))
             for lane, first, wanted in zip(lanes, least, counts, strict=True):
                 yield from lane.reach(first, wanted)
             for member, lane in enumerate(lanes):
-                if lane.available < counts[member]:
+                if lane.available < counts[member]:  # The block ends where a slow member runs dry.
                     batches = int(np.flatnonzero(members == member)[lane.available]) // cut.size
                     cut, members = cut._replace(batches=batches), members[: batches * cut.size]
-                    counts = _counts(members, lanes)
+                    counts = counts_of(members, n).tolist()
             cuttings = [lane.take(count) for lane, count in zip(lanes, counts, strict=True)]
             yield Part(cut, partial(self._rows, lanes, cuttings, members))
             step, most = step + cut.batches, 4 * cut.batches
@@ -146,8 +148,3 @@ class MixSupply:
         if self._request.on_error == "omit" and (filler := columns[FILLER].values).any():
             return rows.take(np.flatnonzero(~filler))
         return rows
-
-
-def _counts(members: Array, lanes: Sequence[Lane]) -> list[int]:
-    counts: list[int] = np.bincount(members, minlength=len(lanes)).tolist()
-    return counts

@@ -26,6 +26,9 @@ def weave(pieces: Iterable[Rows], places: Array, absent: Mapping[KeyPath, Array]
                 others.setdefault(path, []).append(column)
                 continue
             values = column.dense().values
+            if rows.size == n:  # One piece is the whole block.
+                dense[path] = values
+                continue
             if path not in dense:
                 dense[path] = empty((n, *values.shape[1:]), values.dtype)
             if values.size:
