@@ -127,6 +127,69 @@ def test_layers_that_labels_cannot_follow():
     assert first(y=range(6), augment=model, shuffle=False).y.tolist() == list(range(6))
 
 
+def padded(x):
+    return tf.pad(x, [[0, 0], [2, 2], [2, 2], [0, 0]])
+
+
+def zoomed(x):
+    return tf.image.resize(x[:, 2:-2, 2:-2], (18, 24))
+
+
+def random_crop(size):
+    return per_row(lambda x: tf.image.random_crop(x, (*size, 4)))
+
+
+def rolled_at_random(x):
+    coins = tf.random.uniform(tf.shape(x)[:1])[:, None, None, None]
+    return tf.where(coins < 0.5, tf.roll(x, 3, 1), x)
+
+
+def boxed(x):
+    boxes = tf.random.uniform((len(x), 4))
+    return tf.image.crop_and_resize(x, boxes, tf.range(len(x)), (18, 24))
+
+
+@pytest.mark.parametrize(
+    "augment",
+    [
+        lambda x, y: (tf.roll(x, 3, 2) / 2, y),
+        rolled_at_random,
+        zoomed,
+        boxed,
+        random_crop((9, 11)),
+        lambda x: random_crop((18, 24))(padded(x)),
+        numpy_hook(lambda x: x[:, :, ::-1] / 2 + 1),
+        numpy_hook(lambda x, y: (np.roll(x, (3, 5), (1, 2)), y)),
+        per_row(numpy_hook(np.flipud)),
+    ],
+)
+def test_an_image_cannot_move_off_its_mask(augment):
+    with pytest.raises(REFUSED, match="moves x but not its mask y"):
+        first(y=IDS, augment=augment, shuffle=False)
+
+
+@pytest.mark.parametrize(
+    "augment",
+    [
+        lambda x: x - tf.roll(x, 1, 2),
+        lambda x: tf.roll(2 * tf.roll(x, 3, 1), -3, 1),
+        lambda x: tf.roll(x, 1, 3)[..., :3],
+        lambda x: tf.slice(x, [0, 0, 0, tf.size(x) % 2], [tf.size(x[:, 0, 0, 0]), -1, -1, 3]),
+        lambda x: padded(x[:, 2:-2, 2:-2]),
+        lambda x: padded(x)[:, 2:-2, 2:-2],
+        lambda x: padded(x)[:, 2:-2, 1:-3] + padded(x)[:, 2:-2, 3:-1],
+        lambda x: tf.image.resize(x[:, ::2, ::2], (18, 24)),
+        lambda x, y: (x[:, 2:, 2:], y[:, 2:, 2:]),
+        numpy_hook(lambda x: 1 - x[..., ::-1]),
+        numpy_hook(lambda x: 0 * x),
+        numpy_hook(lambda x, y: (x[:, :, ::-1], y[:, :, ::-1])),
+    ],
+)
+def test_an_image_that_stays_on_its_mask_is_let_through(augment):
+    masks = np.concatenate([0 * IDS[:1], IDS[1:]])  # A flip does not change the first.
+    assert len(first(y=masks, augment=augment, shuffle=False).x) == 6
+
+
 def flip_both(x, y, seed):
     flip = tf.image.stateless_random_flip_left_right
     return flip(x, seed), flip(y, seed)

@@ -1,6 +1,7 @@
 """Read from a hook's traced graph what it does to the axes of one of its inputs."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from itertools import takewhile
 from typing import Any, NamedTuple
 
@@ -25,6 +26,8 @@ _ELEMENTWISE = _ops(
 )
 _REDUCTIONS = _ops("All Any ArgMax ArgMin Max Mean Min Prod Sum")
 _RESIZES = _ops("ResizeArea ResizeBicubic ResizeBilinear ResizeNearestNeighbor ScaleAndTranslate")
+_PADS = _ops("MirrorPad Pad PadV2")
+_IN_PLACE = _ELEMENTWISE | _RESHAPES | _RESIZES  # These leave a picture's parts where they are.
 
 
 class Flow(NamedTuple):
@@ -33,7 +36,9 @@ class Flow(NamedTuple):
     known: int = _ALL  # The leading axes that could be followed.
     moved: frozenset[int] = frozenset()  # Those along which values were cut out or reordered.
     turned: frozenset[int] = frozenset()  # Of these, the ones that were mirrored or warped.
+    shifted: frozenset[int] = frozenset()  # Those along which the whole was rolled or cropped.
     changed: bool = False  # Whether the values may be others.
+    in_python: bool = False  # Whether they went through code that the graph does not show.
 
     def keeps(self, axis: int) -> bool:
         return axis < self.known and axis not in self.moved
@@ -44,7 +49,7 @@ class Flow(NamedTuple):
     def moving(self, axes: Iterable[int], turning: bool = False) -> "Flow":
         moved = frozenset(axis for axis in axes if axis < self.known)
         turned = self.turned | moved if turning else self.turned
-        return Flow(self.known, self.moved | moved, turned, True)
+        return self._replace(moved=self.moved | moved, turned=turned, changed=True)
 
 
 def follow(source: Tensor, results: Sequence[Any]) -> list[Flow | None]:
@@ -74,8 +79,8 @@ def _through(
 
 def _by_rows(body: Any, before: list[Flow | None]) -> list[Flow | None]:
     def in_batch(flow: Flow) -> Flow:
-        moved, turned = (frozenset(axis + 1 for axis in axes) for axes in flow[1:3])
-        return Flow(flow.known + 1, moved, turned, flow.changed)
+        moved, turned, shifted = (frozenset(axis + 1 for axis in axes) for axes in flow[1:4])
+        return flow._replace(known=flow.known + 1, moved=moved, turned=turned, shifted=shifted)
 
     found: list[list[Flow | None]] = [[] for _ in body.outputs]
     for row, outer in zip(body.inputs, before, strict=False):
@@ -92,8 +97,11 @@ def _step(op: Any, before: list[Flow | None]) -> list[Flow | None]:
     if op.type in ("If", "StatelessIf"):
         branches = (_called(op, name, before[1:]) for name in ("then_branch", "else_branch"))
         return list(map(_joined, zip(*branches, strict=True)))
-    pairs = [(place, flow) for place, flow in enumerate(before) if flow]
-    return [_joined([_one(op, place, flow) for place, flow in pairs])] * len(op.outputs)
+    given = {place: flow for place, flow in enumerate(before) if flow}
+    if after := _joined(_one(op, place, flow) for place, flow in given.items()):
+        in_python = after.in_python or "PyFunc" in op.type
+        after = after._replace(shifted=_shifted(op, given), in_python=in_python)
+    return [after] * len(op.outputs)
 
 
 def _called(op: Any, attribute: str, before: list[Flow | None]) -> list[Flow | None]:
@@ -104,8 +112,15 @@ def _called(op: Any, attribute: str, before: list[Flow | None]) -> list[Flow | N
 def _joined(flows: Iterable[Flow | None]) -> Flow | None:
     if not (found := [flow for flow in flows if flow]):
         return None
-    known, moved, turned, changed = zip(*found, strict=True)
-    return Flow(min(known), frozenset().union(*moved), frozenset().union(*turned), any(changed))
+    known, *axes, changed, in_python = zip(*found, strict=True)
+    moved, turned, shifted = (frozenset[int]().union(*own) for own in axes)
+    return Flow(min(known), moved, turned, shifted, any(changed), any(in_python))
+
+
+def _axes(op: Any, at: int, rank: int) -> list[int]:
+    """Those that one of an op's inputs names, if that is a constant."""
+    value = tf.get_static_value(op.inputs[at])
+    return [] if value is None else [int(axis) % max(rank, 1) for axis in value.flat]
 
 
 def _one(op: Any, place: int, flow: Flow) -> Flow | None:
@@ -115,10 +130,7 @@ def _one(op: Any, place: int, flow: Flow) -> Flow | None:
     if shape.rank is None or result.rank is None:
         return flow if kind == "Identity" else flow.up_to(0)
 
-    def axes(at: int) -> list[int]:
-        value = tf.get_static_value(op.inputs[at])
-        return [] if value is None else [int(axis) % max(shape.rank, 1) for axis in value.flat]
-
+    axes = partial(_axes, op, rank=shape.rank)
     if kind in _ELEMENTWISE:
         return flow.up_to(_ALL if shape.rank == result.rank else 0)
     if kind in _RESHAPES and not place:
@@ -142,6 +154,8 @@ def _one(op: Any, place: int, flow: Flow) -> Flow | None:
         return flow.moving(swapped).up_to(min(swapped, default=_ALL))
     if (kind in _RESIZES or kind.startswith("ImageProjective")) and not place:
         return flow.moving([1, 2], turning=kind not in _RESIZES)
+    if kind in _PADS and not place and (widths := tf.get_static_value(op.inputs[1])) is not None:
+        return flow.moving(axis for axis, own in enumerate(widths) if own.any())
     if kind == "StridedSlice" and not place:
         return _sliced(op, flow)
     return flow.up_to(0)
@@ -163,3 +177,37 @@ def _sliced(op: Any, flow: Flow) -> Flow:
             flow = flow.moving([axis], turning=stride < 0 < axis)
         axis += op.inputs[0].shape.rank - named if ellipsis else 1
     return flow
+
+
+def _shifted(op: Any, given: dict[int, Flow]) -> frozenset[int]:
+    """Only where that is sure. A blend of shifted copies, as in a blur, has not moved."""
+    if op.type.startswith("Select") and 0 not in given:
+        whole_rows = op.inputs[0].shape[1:].num_elements() == 1
+        return frozenset[int]().union(*(flow.shifted for flow in given.values() if whole_rows))
+    (place, flow), *others = given.items()
+    if others:
+        return frozenset()
+    if op.type in _IN_PLACE or op.type == "ReverseV2":
+        return flow.shifted
+    if place or op.inputs[0].shape.rank is None:
+        return frozenset()
+    if op.type == "Roll":  # A second one may well undo the first.
+        return flow.shifted ^ {a for a in _axes(op, 2, op.inputs[0].shape.rank) if a < flow.known}
+    if op.type in ("CropAndResize", "Slice", "StridedSlice"):
+        # A fixed crop may only undo a padding.
+        fixed = tf.get_static_value(op.inputs[1]) is not None
+        cut = (axis for axis in _cropped(op) if (flow.keeps(axis) if fixed else axis < flow.known))
+        return flow.shifted.union(cut)
+    return frozenset()
+
+
+def _cropped(op: Any) -> list[int]:
+    if op.type == "CropAndResize":
+        return [1, 2] if tf.get_static_value(op.inputs[1]) is None else []
+    old, new = op.inputs[0].shape, op.outputs[0].shape
+    # The sizes of a Slice, where -1 takes all, or else the strides.
+    last = tf.get_static_value(op.inputs[-1], partial=True)
+    if old.rank != new.rank or (op.type == "StridedSlice" and (last is None or any(last != 1))):
+        return []
+    whole = [] if last is None else [axis for axis, size in enumerate(last) if size == -1]
+    return [axis for axis in range(old.rank) if old[axis] != new[axis] and axis not in whole]
