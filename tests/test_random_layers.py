@@ -31,6 +31,16 @@ def rows_in_function():
     return per_row(lambda x: layer(x, training=True))
 
 
+def compiled():
+    return tf.function(in_function())
+
+
+def calls_compiled():
+    inner = tf.function(turn())
+    outer = tf.function(lambda x: inner(x, training=True) if tf.size(x) > 0 else x)
+    return lambda x: outer(x)
+
+
 HOOKS = {
     "layers": turn,
     "in a function": in_function,
@@ -39,6 +49,7 @@ HOOKS = {
     "by row, in a function": rows_in_function,
 }
 if keras.backend.backend() == "tensorflow":  # Elsewhere, only data layers run in a dataset.
+    HOOKS |= {"a tf.function": compiled, "calling a tf.function": calls_compiled}
     HOOKS["noise"] = lambda: keras.Sequential([layers.GaussianNoise(1), layers.Dropout(0.1)])
 if hasattr(layers, "MixUp"):
     HOOKS["mixed"] = lambda: layers.Pipeline([layers.RandomRotation(0.5), layers.MixUp(5.0)])

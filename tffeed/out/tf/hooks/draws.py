@@ -2,6 +2,7 @@
 
 A layer keeps a counter, which batches that are mapped in parallel reach in any order. Keras has no
 argument for a seed, so while hooks are traced, its generators answer from the batch's seed instead.
+A `tf.function`'s own graph outlives that seed, so one that draws is traced as plain code.
 """
 
 import threading
@@ -9,14 +10,15 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, wraps
 from typing import Any
 
 import tensorflow as tf
 
 from tffeed.core.signatures import is_layer
 from tffeed.order.random import digest
-from tffeed.out.tf.graphs import unconverted
+from tffeed.out.tf.graphs import has_op, unconverted
+from tffeed.out.tf.hooks.lift import invoke
 from tffeed.out.tf.keras.versions import KERAS_3
 from tffeed.out.tf.wire import Tensor
 
@@ -64,10 +66,10 @@ def drawing_from(seed: Tensor | None) -> Iterator[None]:
     draws = Draws(seed)
     with _tracing, ExitStack() as undo:
         undo.callback(_draws.reset, _draws.set(draws))
-        generator, methods = _seeded_methods()
-        for name, method in methods.items():
-            undo.callback(setattr, generator, name, getattr(generator, name))
-            setattr(generator, name, method)
+        for kind, methods in (_seeded_methods(), _inlining_methods()):
+            for name, method in methods.items():
+                undo.callback(setattr, kind, name, getattr(kind, name))
+                setattr(kind, name, method)
         yield
     if draws.counts and seed is None:
         raise NeedsSeed
@@ -98,6 +100,23 @@ def by_row() -> Callable[[Tensor], Any]:
 def _current() -> Draws | None:
     draws = _draws.get()
     return draws if draws and draws.reach_here() else None
+
+
+@cache
+def _inlining_methods() -> tuple[Any, dict[str, Any]]:
+    """The class of a `tf.function`, and what replaces its methods."""
+    kind = type(tf.function(lambda: None))
+    original = kind.__call__
+
+    @wraps(original)  # AutoGraph then leaves it alone, as one of TensorFlow's.
+    def call(function: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        if _current():
+            traced = function.get_concrete_function(*arguments, **keywords)
+            if traced.function_def.signature.is_stateful and has_op(traced.graph, "Random"):
+                return invoke(function.python_function, arguments, keywords)
+        return original(function, *arguments, **keywords)
+
+    return kind, {"__call__": call}
 
 
 @cache
