@@ -95,6 +95,28 @@ def test_fit_judges_the_dataset_that_it_is_given(loss):
         model.fit(feeder.dataset("train").prefetch(1), shuffle=False, verbose=0)
 
 
+def squares(y, p):
+    return tf.square(tf.cast(y, p.dtype) - p)
+
+
+class OfRows(keras.losses.Loss):
+    def call(self, y, p):
+        return tf.reduce_mean(squares(y, p[..., 0]), 1)
+
+
+@pytest.mark.parametrize("batch_size", [2, 3])
+def test_a_loss_of_ones_own_is_right_or_refused(batch_size):
+    y = np.array([[1, IGNORED, 0], [IGNORED, IGNORED, 3], [2, 2, 2]] * 2)
+    feeder = DataFeeder(np.ones((6, 3, 1)), y, batch_size=batch_size, ignore_label=IGNORED)
+    dataset, expected = feeder.dataset("eval"), ((y - 1) ** 2 * (y != IGNORED)).mean()
+    model = echo(squares, (3, 1))
+    assert model.evaluate(dataset, verbose=0) == pytest.approx(expected)
+    for loss in OfRows(), lambda y, p: tf.reduce_mean(squares(y, p), -1):
+        model.compile("sgd", loss)
+        with pytest.raises(ValueError, match="keepdims=True"):
+            model.evaluate(dataset, verbose=0)
+
+
 def test_a_model_output_without_the_last_axis_is_refused():
     y = np.array([[1, IGNORED, 0]] * 3)
     feeder = DataFeeder(np.ones((3, 3)), y, ignore_label=IGNORED, output_map=lambda y: y[..., None])

@@ -5,7 +5,7 @@ fails or, when the sizes happen to agree, weighs the wrong labels.
 """
 
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 from typing import Any
 
 import tensorflow as tf
@@ -15,21 +15,10 @@ from tffeed.out.tf.keras.versions import KERAS_3
 
 Shape = list[int | None]
 
-# How the names of Keras's losses begin, if they reduce the labels' last axis.
-_AVERAGING: tuple[str, ...] = ("mean_", "binary_", "categorical_cross", "categorical_focal")
-_AVERAGING += (
-    "categorical_hinge",
-    "huber",
-    "log_cosh",
-    "poisson",
-    "hinge",
-    "squared_hinge",
-    "kl_",
-    "cosine_",
-)
 _LAST_AXIS = (
     "Give the labels (output_map=lambda y: y[..., None]) and the model's output a last axis of 1."
 )
+_KEEP_AXES = "Let the loss keep the axes that the weights have, as with keepdims=True."
 
 
 def check_regression_axes(spec: Any, rows: int) -> None:
@@ -56,47 +45,79 @@ def check_against_losses(spec: Any, model: Any) -> None:
         return
     labels = list(flatten(spec[1], ("y",))) if isinstance(spec, tuple) and spec[1:] else []
     for path, label, weight in _weighted_labels(spec):
-        name = _builtin_name(_part(getattr(model, "loss", None), path, labels))
-        output = _part(_outputs(model), path, labels)
-        given = label.shape.as_list()
-        rank = _loss_rank(name, given, list(output.shape) if hasattr(output, "shape") else None)
-        if rank and not _fits(weight.shape.as_list(), rank):
-            fix = _LAST_AXIS
-            if weight.shape.rank < rank:
-                fix = (
-                    f"Give sample_weight {rank} axes, as in weights[:, None], or pass n_classes "
-                    "if the labels are class ids."
-                )
-            raise ValueError(
-                f"{describe(path)} has the shape {label.shape} and its weights {weight.shape}, but "
-                f"{name} gives a loss of rank {rank}. Keras would line the weights up with the "
-                f"wrong axis. {fix}"
+        loss = _part(getattr(model, "loss", None), path, labels)
+        loss = tf.keras.losses.get(loss) if isinstance(loss, str) else loss
+        shape = _loss_shape(loss, label, _part(_outputs(model), path, labels))
+        if not shape or _fits(weight.shape.as_list(), shape):
+            continue
+        if weight.shape.rank < len(shape):
+            fix = (
+                f"Give sample_weight {len(shape)} axes, as in weights[:, None], or pass n_classes "
+                "if the labels are class ids."
             )
+        else:
+            fix = _LAST_AXIS if _is_builtin(loss) else _KEEP_AXES
+        raise ValueError(
+            f"{describe(path)} has the shape {label.shape} and its weights {weight.shape}, but "
+            f"{_name(loss)} gives a loss of shape {tuple(shape)}. Keras would line the weights up "
+            f"with the wrong axis. {fix}"
+        )
 
 
-def _loss_rank(name: str, label: Shape, output: Shape | None) -> int | None:
-    if name.startswith("sparse_categorical"):
-        return len(output) - 1 if output else len(label) - (label[1:][-1:] == [1])
-    if not name.startswith(_AVERAGING):
+def _loss_shape(loss: Any, label: Any, output: Any) -> Shape | None:
+    """Before it is weighed. The loss is only traced, and None means that this did not tell."""
+    shape = label.shape.as_list()
+    if hasattr(output, "shape"):
+        scores = list(output.shape)
+    elif not _is_builtin(loss):
         return None
-    # Keras first drops a last axis of 1 that only one of the two has.
-    return max(1, min(len(label), len(output or label)) - 1)
+    elif _name(loss).startswith("sparse_categorical"):
+        scores = [*(shape[:-1] if shape[1:][-1:] == [1] else shape), 2]
+    else:
+        scores = shape
+    if not isinstance(loss, tf.keras.losses.Loss):
+        function, loss = loss, tf.keras.losses.MeanSquaredError()
+        loss.fn = function  # As Keras wraps a function, which evens out a last axis of 1.
+    elif type(loss).__call__ is not tf.keras.losses.Loss.__call__:
+        return None
+
+    class Unweighed(tf.keras.layers.Layer):  # type: ignore[misc]
+        def call(self, pair: Any) -> Any:
+            return loss.call(*pair)
+
+    dtype = "float32" if KERAS_3 or label.dtype.is_floating else label.dtype.name
+    try:
+        pair = [
+            tf.keras.Input(_filled(shape, scores)[1:], name="labels", dtype=dtype),
+            tf.keras.Input(_filled(scores, shape)[1:], name="scores", dtype="float32"),
+        ]
+        return list(Unweighed(name="unweighed")(pair).shape)
+    except Exception:  # If the loss is at fault, Keras will say so.
+        return None
 
 
-def _fits(weight: Shape, rank: int) -> bool:
-    if set(weight) == {1} or len(weight) == rank:
+def _filled(shape: Shape, other: Shape) -> Shape:
+    """JAX would take an unknown size for one that differs from the other's."""
+    return [size or theirs for size, theirs in zip_longest(shape, other[: len(shape)])]
+
+
+def _fits(weight: Shape, loss: Shape) -> bool:
+    """Keras drops a last axis of 1 that only one of the two has."""
+    if set(weight) == {1} or len(weight) == len(loss):
         return True
-    if len(weight) == rank - 1:
-        return not KERAS_3  # Keras 2 adds the missing axis at the end.
-    return len(weight) == rank + 1 and weight[-1] == 1
+    if len(weight) == len(loss) - 1:
+        return loss[-1] == 1 or not KERAS_3  # Keras 2 adds the missing axis at the end.
+    return len(weight) == len(loss) + 1 and weight[-1] == 1
 
 
-def _builtin_name(loss: Any) -> str:
-    """The function behind one of Keras's own losses. What others do with shapes is unknown."""
-    loss = tf.keras.losses.get(loss) if isinstance(loss, str) else loss
+def _name(loss: Any) -> str:
     function = getattr(loss, "fn", loss)
-    own = str(getattr(function, "__module__", "")).startswith(("keras.", "tf_keras."))
-    return str(getattr(function, "__name__", "")) if own else ""
+    return str(getattr(function, "__name__", type(function).__name__))
+
+
+def _is_builtin(loss: Any) -> bool:
+    module = getattr(getattr(loss, "fn", loss), "__module__", "")
+    return str(module).startswith(("keras.", "tf_keras."))
 
 
 def _outputs(model: Any) -> Any:

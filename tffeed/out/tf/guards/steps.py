@@ -1,6 +1,7 @@
 """A dataset that refuses the steps and consumers that would go wrong on it in silence."""
 
 import inspect
+import weakref
 from collections.abc import Callable
 from functools import wraps
 from typing import Any
@@ -39,6 +40,7 @@ class Guarded(tf.data.Dataset):  # type: ignore[misc]
 
     def __init__(self, dataset: Dataset, request: Request) -> None:
         self._dataset, self._request = dataset, request
+        self._judged: Any = None
         super().__init__(tf.data.experimental.to_variant(dataset))
 
     def _inputs(self) -> list[Dataset]:
@@ -106,8 +108,11 @@ class Guarded(tf.data.Dataset):  # type: ignore[misc]
         if loop := callers.keras_loop(self):
             method, model = loop
             _check_processes(self._dataset.element_spec, request)
-            if method != "predict":
+            # Keras comes here in each epoch, but a loss need be traced only once.
+            judged = weakref.ref(model), getattr(model, "loss", None)
+            if method != "predict" and judged != self._judged:
                 check_against_losses(self._dataset.element_spec, model)
+                self._judged = judged
 
 
 class _Numbered(Guarded):
