@@ -3,7 +3,7 @@
 import numpy as np
 
 from tffeed.core.buffers import empty
-from tffeed.core.column import Column, offsets_of, ranges
+from tffeed.core.column import Column, offsets_of
 from tffeed.core.keys import Array
 from tffeed.core.pad import Pad
 from tffeed.encode.columns.casts import with_word
@@ -21,7 +21,9 @@ def padded(column: Column, how: Pad, batch_size: int, limit: int | None) -> tupl
         words, pad = with_word(column.words, pad)
     values = empty((int(offsets[-1]), *column.values.shape[1:]), dtype)
     values.fill(pad)
-    starts = offsets[:-1] if how.side == "right" else offsets[1:] - lengths
-    positions, real = ranges(starts, lengths), np.zeros(len(values), bool)
-    values[positions], real[positions] = column.values, True
+    # Each row is a stretch of real positions and one of padding.
+    order = slice(None, None, 1 if how.side == "right" else -1)
+    stretches = np.stack([lengths, widths - lengths][order], axis=1)
+    real = np.tile([True, False][order], len(lengths)).repeat(stretches.ravel())
+    values[real] = column.values
     return Column(values, None, words, offsets), real

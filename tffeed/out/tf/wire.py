@@ -5,6 +5,7 @@ sends its values, and a padded slot adds its batches' bounds.
 """
 
 from collections.abc import Sequence
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -77,27 +78,35 @@ class Wire(NamedTuple):
         return block
 
     def cuts(self, block: Sequence[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
-        """A block's values, and a row for each of its batches that says where to cut them."""
+        """A block's padded values, and tensors that have one row for each of its batches.
+
+        Such a row holds a plain slot's values, and where to cut those of a padded one.
+        """
         size, count, _, *rest = block
-        tensors, values, rows = iter(rest), [], tf.range(count + 1)[:, None] * size
-        where = [rows[:-1], rows[1:]]
+        tensors, padded, by_batch = iter(rest), [], []
         for slot in self.slots:
-            values.append(next(tensors))
+            values, inner = next(tensors), _inner_shape(slot)
             if slot.padded:
+                padded.append(values)
                 bounds = next(tensors)[:, None]
                 widths = (bounds[1:] - bounds[:-1]) // size
-                first, *others = [0 * widths + each for each in (size, *_inner_shape(slot))]
-                where += [bounds[:-1], bounds[1:], tf.concat([first, widths, *others], 1)]
-        return values, where
+                first, *others = [0 * widths + each for each in (size, *inner)]
+                by_batch += [bounds[:-1], bounds[1:], tf.concat([first, widths, *others], 1)]
+            else:
+                by_batch.append(tf.reshape(values, [count, size, *inner]))
+        return padded, by_batch
 
-    def batch(self, values: Sequence[Tensor], where: Sequence[Tensor]) -> list[Tensor]:
+    def batch(self, padded: Sequence[Tensor], row: Sequence[Tensor]) -> list[Tensor]:
         """One batch by its row of `cuts`, in as few ops as will do."""
-        own, step, batch = iter(where[2:]), tf.constant([1], tf.int64), []
-        for slot, whole in zip(self.slots, values, strict=True):
-            begin, end = (next(own), next(own)) if slot.padded else where[:2]
+        values, own, step = iter(padded), iter(row), tf.constant([1], tf.int64)
+
+        def cut(whole: Tensor, begin: Tensor, end: Tensor, shape: Tensor) -> Tensor:
             part = tf.raw_ops.StridedSlice(input=whole, begin=begin, end=end, strides=step)
-            batch.append(tf.reshape(part, next(own)) if slot.padded else part)
-        return batch
+            return tf.reshape(part, shape)
+
+        return [
+            cut(next(values), *islice(own, 3)) if slot.padded else next(own) for slot in self.slots
+        ]
 
     def _joins(self, slot: Slot) -> bool:
         return self.joins_text and slot.dtype.hasobject
