@@ -1,9 +1,9 @@
-"""A store that gives whole chunks, in any order: the base of dask, HDF5 and Zarr."""
+"""A store that gives whole chunks, in any order: the base of dask, lazy tables, HDF5 and Zarr."""
 
 import threading
-from abc import abstractmethod
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any, TypeVar
 
@@ -14,6 +14,7 @@ from tffeed.core.column import Column, concat
 from tffeed.core.errors import DataError, report
 from tffeed.core.keys import Address, Array, KeyPath, describe
 from tffeed.core.lazy import lazy
+from tffeed.core.machine import cores
 from tffeed.core.progress import progress
 from tffeed.core.rows import Rows
 from tffeed.core.tallies import added_up, count_values
@@ -34,7 +35,14 @@ class ChunkStore(RawStore):
     access, can_summarise = Access.BY_CHUNK, True
     _edges: Array | None = None
 
-    @abstractmethod
+    @property
+    def parallelism(self) -> int:
+        return cores()
+
+    def columns(self, addresses: Sequence[Address], start: int, stop: int) -> dict[Address, Column]:
+        """A stretch of rows as given, for `read`. Several threads call it at once."""
+        raise NotImplementedError
+
     def read(
         self,
         jobs: Mapping[int, Work[T]],
@@ -42,6 +50,13 @@ class ChunkStore(RawStore):
         deliver: Callable[[int, T], None],
     ) -> None:
         """Run each chunk's job, and deliver the results. An error in `deliver` stops the rest."""
+
+        def run(chunk: int) -> None:
+            start, stop = self.edges[chunk : chunk + 2].tolist()
+            deliver(chunk, jobs[chunk](self.columns(addresses, start, stop), start))
+
+        with ThreadPoolExecutor(self.parallelism, "tffeed-chunks") as pool:
+            list(pool.map(run, jobs))
 
     def require_fixed_rows(self, addresses: Sequence[Address], chunks: Collection[int]) -> None:
         """Refuse, now or when they are read, if rows move between or within these chunks."""

@@ -60,7 +60,7 @@ class HDF5Store(ChunkStore):
     def sample(
         self, addresses: Sequence[Address], labels: Collection[Address] = ()
     ) -> dict[Address, Column]:
-        heads = self._columns(addresses, 0, min(SAMPLE_ROWS, int(self.edges[1])))
+        heads = self.columns(addresses, 0, min(SAMPLE_ROWS, int(self.edges[1])))
         varying = [at for at in addresses if by_leaf(self.leaves, [at]).keys() & self._spots.keys()]
         for address, spots in read_columns(self._spots, varying).items():
             if spots.row_bytes > 2 * heads[address].row_bytes:  # The first rows are not typical.
@@ -76,13 +76,9 @@ class HDF5Store(ChunkStore):
         for path in by_leaf(self.leaves, addresses):
             if (length := _current_length(path, self.leaves[path])) < self.edges[-1]:
                 raise _shrunk(path, length, self.edges[-1])
-        for chunk, work in jobs.items():
-            start, stop = self.edges[chunk : chunk + 2].tolist()
-            deliver(chunk, work(self._columns(addresses, start, stop), start))
+        super().read(jobs, addresses, deliver)
 
-    def _columns(
-        self, addresses: Sequence[Address], start: int, stop: int
-    ) -> dict[Address, Column]:
+    def columns(self, addresses: Sequence[Address], start: int, stop: int) -> dict[Address, Column]:
         parts = {at: cut(self.leaves[at], start, stop) for at in by_leaf(self.leaves, addresses)}
         for path, part in parts.items():
             if n_rows(path, part) != stop - start:

@@ -34,7 +34,7 @@ from tffeed.encode.plan import plan
 from tffeed.stores.chunks import ChunkStore, T, Work
 from tffeed.stores.heads import head_of, telling_heads
 
-_PIECE_BYTES = 8 << 20  # Smaller pieces of a file cost more to find than to read.
+_PIECE_BYTES = 16 << 20  # Smaller pieces of a file cost more to find than to read.
 _SPOOLED_BYTES = 1 << 20  # Small enough for a buffer to mix hundreds.
 
 
@@ -63,7 +63,7 @@ class QueryStore(ChunkStore):
 
     def _head(self, chunk: int, addresses: Sequence[Address]) -> dict[Address, Column]:
         start, stop = self.edges[chunk : chunk + 2].tolist()
-        return {at: head_of(own) for at, own in self._columns(addresses, start, stop).items()}
+        return {at: head_of(own) for at, own in self.columns(addresses, start, stop).items()}
 
     def require_fixed_rows(self, addresses: Sequence[Address], chunks: Collection[int]) -> None:
         for path in self._tables.keys() & by_leaf(self.leaves, addresses).keys():
@@ -80,9 +80,7 @@ class QueryStore(ChunkStore):
         deliver: Callable[[int, T], None],
     ) -> None:
         self._prepare(addresses)
-        for chunk, work in jobs.items():
-            start, stop = self.edges[chunk : chunk + 2].tolist()
-            deliver(chunk, work(self._columns(addresses, start, stop), start))
+        super().read(jobs, addresses, deliver)
 
     def _prepare(self, addresses: Sequence[Address]) -> dict[KeyPath, list[Address]]:
         """Have these columns ready, with rows that belong together."""
@@ -96,9 +94,7 @@ class QueryStore(ChunkStore):
         require_rows(common_length({at: n_rows(at, known[at]) for at in counted}))
         return groups
 
-    def _columns(
-        self, addresses: Sequence[Address], start: int, stop: int
-    ) -> dict[Address, Column]:
+    def columns(self, addresses: Sequence[Address], start: int, stop: int) -> dict[Address, Column]:
         parts = {
             path: self._tables[path].rows(own, start, stop)
             if path in self._tables
