@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from tffeed.core.buffers import empty
 from tffeed.core.deferred import Deferred
+from tffeed.core.gather import gather
 from tffeed.core.keys import Array
 
 Positions = Array | slice
@@ -16,25 +17,7 @@ Positions = Array | slice
 ALL = slice(0, None)
 SAMPLE_ROWS = 10_000  # What a column's type and shape are learnt from.
 TIMES = ("time", "duration")  # The kinds that are fed as nanoseconds.
-
-
 LONG_TEXT_BYTES = 512  # From here on, copying a word costs more than a Python object for it.
-
-_RUNS_AT_ONCE = 512  # Few, so that they stay in the cache; for 500 or fewer NumPy keeps the GIL.
-_SHORT_ROW_BYTES = 256  # Copying fewer bytes takes less time than finding them.
-
-
-class Runs(np.ndarray[Any, Any]):
-    """Positions that come in runs of `length` consecutive rows, each copied in one piece."""
-
-    length = 1  # So it is for any array that is made from this one.
-
-    @classmethod
-    def of(cls, windows: Array) -> "Runs":
-        runs, ends = windows.ravel().view(cls), windows[:, -1] - windows[:, 0]
-        if (ends == windows.shape[1] - 1).all() and (windows[:, 1:] > windows[:, :-1]).all():
-            runs.length = windows.shape[1]
-        return runs
 
 
 @dataclass(slots=True, eq=False)
@@ -107,7 +90,7 @@ class Column:
                 lengths = offsets[rows + 1] - starts
                 rows, offsets = ranges(starts, lengths), offsets_of(lengths)
         missing = None if self.missing is None else self.missing[rows]
-        return self._with(_take(self.values, rows), missing, offsets)
+        return self._with(gather(self.values, rows), missing, offsets)
 
     def after(self, count: int) -> "Column":
         """All but the first rows. Deferred ones stay so."""
@@ -179,29 +162,6 @@ class Column:
     def with_strings(self) -> "Column":
         strings = self.words.cast(pa.large_binary()).to_numpy(zero_copy_only=False)
         return replace(self, strings=strings)
-
-
-def _take(values: Any, rows: Positions) -> Any:
-    if isinstance(rows, slice) or not isinstance(values, np.ndarray):
-        return values[rows]
-    if not (values.flags.c_contiguous and values.flags.aligned):
-        return values[rows]  # np.take would first copy the whole array.
-    out = empty((len(rows), *values.shape[1:]), values.dtype)
-    if (
-        isinstance(rows, Runs)
-        and rows.length > 1
-        and 0 < values[:1].nbytes <= _SHORT_ROW_BYTES
-        and not values.dtype.hasobject
-    ):
-        run = np.dtype((np.void, rows.length * values[:1].nbytes))
-        runs = np.ndarray(
-            len(values) - rows.length + 1, run, values.view(np.uint8), 0, values[:1].nbytes
-        )
-        starts, into = np.asarray(rows)[:: rows.length], out.reshape(-1).view(np.uint8).view(run)
-        for at in range(0, len(into), _RUNS_AT_ONCE):  # Indexing has no `out`.
-            into[at : at + _RUNS_AT_ONCE] = runs[starts[at : at + _RUNS_AT_ONCE]]
-        return out
-    return values.take(rows, axis=0, out=out, mode="clip")  # Other modes buffer `out`.
 
 
 def offsets_of(lengths: Any) -> Array:

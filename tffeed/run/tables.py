@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tffeed.core.column import Column, Runs
+from tffeed.core.column import Column
+from tffeed.core.gather import Runs
 from tffeed.core.keys import Array, KeyPath
 from tffeed.core.machine import cores
 from tffeed.core.rows import Rows, join
@@ -27,8 +28,8 @@ from tffeed.order.segments import (
 )
 from tffeed.order.views import Steps, View, is_ascending
 from tffeed.run.blocks import Part, Span
-from tffeed.run.mixing import check_mixing
 from tffeed.run.request import Request
+from tffeed.run.sorted_chunks import refuse_sorted_chunks
 from tffeed.run.windowing import Source
 from tffeed.run.workers import Workers, ahead
 from tffeed.stores.base import Access, Fixed, Store
@@ -103,7 +104,7 @@ class TableSupply:
             return exact_order(request)
         (edges, by_chunk), buffer = recipe.by_chunk, recipe.buffer_items
         if request.seed is not None:
-            check_mixing(recipe)
+            refuse_sorted_chunks(recipe)
             return MixedOrder(schedule, request.seed, edges, by_chunk, buffer)
         if not isinstance(by_chunk, range):  # Any stretch of items may touch every chunk.
             return SequentialOrder(schedule, np.arange(0, schedule.n, buffer))

@@ -21,7 +21,7 @@ _CHUNKS_PER_CLASS = 5
 _passed: WeakSet[Recipe] = WeakSet()
 
 
-def check_mixing(recipe: Recipe) -> None:
+def refuse_sorted_chunks(recipe: Recipe) -> None:
     """Only the labels of a few chunks are read, and only once for a recipe that passes."""
     if "shuffle_buffer" in recipe.options.given or recipe in _passed:
         return
