@@ -13,7 +13,7 @@ from tffeed.core.keys import Array, describe
 from tffeed.core.tallies import factorize
 from tffeed.encode.codecs.label import Label
 from tffeed.encode.codecs.values import Values
-from tffeed.encode.columns.casts import Mend
+from tffeed.encode.columns.checks import Mend
 from tffeed.encode.columns.dtypes import is_float
 from tffeed.encode.columns.ids import MEND_GAPS
 from tffeed.encode.columns.scalars import fitted

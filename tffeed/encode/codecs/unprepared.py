@@ -16,7 +16,7 @@ from tffeed.core.keys import Address, Array, KeyPath, describe
 from tffeed.core.preparing import AS_IT_IS, RULES, Category, ColumnRule, Date, Number
 from tffeed.encode.codecs.target import Target
 from tffeed.encode.codecs.values import Values
-from tffeed.encode.columns import casts
+from tffeed.encode.columns import casts, checks
 from tffeed.encode.columns.dtypes import TEXT
 from tffeed.encode.columns.faults import refuse
 from tffeed.encode.columns.parsing import NO_TIME, blank
@@ -33,7 +33,7 @@ NOT_LEARNT = (
 @dataclass(frozen=True)
 class Unprepared(Values):
     mark = "rule"
-    mend = casts.Mend(
+    mend = checks.Mend(
         "Give Number an impute, or drop those rows.",
         "Clip it, or turn it into NaN, which is a gap.",
     )
@@ -113,7 +113,7 @@ class Unprepared(Values):
     def _infinities(self, fill: Any) -> tuple[float, ...]:
         return ()
 
-    def _check(self, fill: Any, exact: casts.Exact, column: Column) -> None:
+    def _check(self, fill: Any, exact: checks.Exact, column: Column) -> None:
         values = column.values
         if not column.sparse and values.dtype.kind == "f":
             if not self.is_number:

@@ -10,7 +10,7 @@ from tffeed.convert.cells import cell_kind
 from tffeed.core.column import ALL, TIMES, Column, Positions
 from tffeed.core.keys import KeyPath, describe
 from tffeed.encode.codecs.base import Codec, Raw
-from tffeed.encode.columns import casts
+from tffeed.encode.columns import casts, checks
 from tffeed.encode.columns.dtypes import FLOAT32, is_float, may_be_ids
 from tffeed.encode.columns.faults import Faults
 from tffeed.encode.columns.parsing import parsed
@@ -26,7 +26,7 @@ _METHODS = {"mean", "median", "mode", "most_frequent", "ffill", "bfill", "interp
 @dataclass(frozen=True)
 class Values(Codec):
     role = "x"
-    mend: ClassVar = casts.Mend(
+    mend: ClassVar = checks.Mend(
         "Pass fill= with a value of the column's kind (a dict gives one per column; np.nan lets "
         "NaN through where the dtype is a float), or drop those rows.",
         "Clip it, turn it into NaN for fill= to replace, or pass fill=np.nan to let it through.",
@@ -122,8 +122,8 @@ class Values(Codec):
         """JSON and CSV have no other way to write a time."""
         return self.kind in TIMES
 
-    def _check(self, fill: Any, exact: casts.Exact, column: Column) -> None:
-        casts.check(column, self.numpy_dtype, fill, exact, self.mend, self._infinities(fill))
+    def _check(self, fill: Any, exact: checks.Exact, column: Column) -> None:
+        checks.check(column, self.numpy_dtype, fill, exact, self.mend, self._infinities(fill))
 
     def _infinities(self, fill: Any) -> tuple[float, ...]:
         """Those that the options let through."""

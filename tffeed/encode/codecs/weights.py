@@ -12,7 +12,7 @@ from tffeed.core.keys import Array, KeyPath, describe
 from tffeed.encode.codecs.base import Codec
 from tffeed.encode.codecs.label import Label, per_position
 from tffeed.encode.codecs.values import Values
-from tffeed.encode.columns.casts import Mend
+from tffeed.encode.columns.checks import Mend
 from tffeed.encode.columns.dtypes import FLOAT32
 from tffeed.encode.columns.shapes import row_shape
 from tffeed.encode.fields.leaf import Leaf

@@ -8,7 +8,8 @@ import numpy as np
 
 from tffeed.convert.cells import cell_kind, from_cells, is_null
 from tffeed.core.column import TIMES
-from tffeed.encode.columns.casts import Mend, check, nanoseconds
+from tffeed.encode.columns.casts import nanoseconds
+from tffeed.encode.columns.checks import Mend, check
 from tffeed.encode.columns.dtypes import Dtype, is_float
 from tffeed.encode.columns.faults import Refusal
 
