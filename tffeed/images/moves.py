@@ -13,7 +13,8 @@ from tffeed.images.libraries import cv2
 
 _BILINEAR = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
 _NEAREST = cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP
-_FLIP_CODES = {(True, False): 1, (False, True): 0, (True, True): -1}  # By left-right and vertical.
+_FLIP_CODES = (None, 1, 0, -1)  # OpenCV's for none, left-right, vertical and both.
+_SPARE = 2  # Pixels of border beyond those shown, for the interpolation.
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,30 +49,39 @@ class Moves:
         return self._moved(np.broadcast_to(places, (len(self.matrices), *self.size)), _NEAREST)
 
     def _moved(self, images: Array, how: int) -> Array:
-        """Adding the borders first lets OpenCV stay on its fast path, at half the time."""
-        (height, width), moved = self.size, empty(images.shape, images.dtype)
-        corners = [[0, 0, width - 1, width - 1], [0, height - 1, 0, height - 1], [1, 1, 1, 1]]
-        shown, spare = self.matrices @ corners, 0 if self.whole_pixels else 2
-        first = np.floor(shown.min(axis=2)).astype(int) - spare
-        last = np.ceil(shown.max(axis=2)).astype(int) + spare
-        before, after = np.maximum(0, -first), np.maximum(0, last - (width - 1, height - 1))
-        borders = np.column_stack([before[:, 1], after[:, 1], before[:, 0], after[:, 0]]).tolist()
-        framed = (
-            cv2.copyMakeBorder(image, top, bottom, left, right, cv2.BORDER_REFLECT)
-            for image, (top, bottom, left, right) in zip(images, borders, strict=True)
-        )
+        moved = empty(images.shape, images.dtype)
         if self.whole_pixels:
-            flips = (self.matrices.diagonal(0, 1, 2) < 0).tolist()
-            starts = (first + before).tolist()
-            for image, (left, top), flip, out in zip(framed, starts, flips, moved, strict=True):
-                window = image[top : top + height, left : left + width]
-                if any(flip):
-                    cv2.flip(window, _FLIP_CODES[tuple(flip)], out)
-                else:
-                    out.reshape(window.shape)[...] = window
-            return moved
-        matrices = self.matrices.copy()
-        matrices[:, :, 2] += before
-        for image, matrix, out in zip(framed, matrices, moved, strict=True):
-            cv2.warpAffine(image, matrix, (width, height), out, how, cv2.BORDER_REPLICATE)
+            self._shift(images, moved)
+        else:
+            self._warp(images, moved, how)
         return moved
+
+    def _shift(self, images: Array, moved: Array) -> None:
+        """The part that stays in view is copied once, and its reflection fills the rest."""
+        sides, flips = np.array(self.size[::-1]), self.matrices.diagonal(0, 1, 2) < 0
+        starts = np.rint(self.matrices[:, :, 2] - flips * (sides - 1)).astype(int)
+        # Past halfway, the larger part is the reflection: the mirror image of a smaller shift.
+        far = 2 * abs(starts) > sides
+        starts, flips = np.where(far, np.sign(starts) * sides - starts, starts), flips ^ far
+        margins = np.hstack([-starts, starts]).clip(0).tolist()
+        codes = [_FLIP_CODES[own] for own in (flips @ [1, 2]).tolist()]
+        (height, width), rows = self.size, zip(images, margins, codes, moved, strict=True)
+        for image, (left, top, right, bottom), code, out in rows:
+            part = image[bottom : height - top, right : width - left]
+            cv2.copyMakeBorder(part, top, bottom, left, right, cv2.BORDER_REFLECT, out)
+            if code is not None:
+                cv2.flip(out, code, out)
+
+    def _warp(self, images: Array, moved: Array, how: int) -> None:
+        """Adding the borders first lets OpenCV stay on its fast path, at half the time."""
+        height, width = self.size
+        corners = [[0, 0, width - 1, width - 1], [0, height - 1, 0, height - 1], [1, 1, 1, 1]]
+        shown = self.matrices @ corners
+        before = _SPARE - np.floor(shown.min(axis=2))
+        after = _SPARE + np.ceil(shown.max(axis=2)) - (width - 1, height - 1)
+        margins, matrices = np.hstack([before, after]).clip(0).astype(int), self.matrices.copy()
+        matrices[:, :, 2] += margins[:, :2]
+        rows = zip(images, margins.tolist(), matrices, moved, strict=True)
+        for image, (left, top, right, bottom), matrix, out in rows:
+            framed = cv2.copyMakeBorder(image, top, bottom, left, right, cv2.BORDER_REFLECT)
+            cv2.warpAffine(framed, matrix, (width, height), out, how, cv2.BORDER_REPLICATE)

@@ -61,7 +61,7 @@ class ReadMask(Reader):
     def with_ignore_label(self, ignore_label: Any) -> Self:
         own = type(self)(self.size, self.resize)
         object.__setattr__(own, "_ignored", ignore_label)
-        own._padding()
+        own._padding()  # Refuse a bad label now, and not at the first row.
         return own
 
     def read(self, value: Any, notes: dict[str, Any]) -> Array:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from tffeed.core.augments import RowType
 from tffeed.core.errors import suggestion
 from tffeed.core.keys import KeyPath, describe, of_role
+from tffeed.encode.codecs.weights import weights_path
 
 MOST_CHANNELS = 128  # OpenCV's limit.
 
@@ -42,7 +43,7 @@ def find_targets(where: KeyPath, rows: Mapping[KeyPath, RowType]) -> Targets:
                 f"Augment cannot tell whether {describe(path)}, of shape {shape}, is an image like "
                 f"{describe(main)}. Name the images: augment={{{main[-1]!r}: Augment(...)}}."
             )
-        flattened = path[0] == "y" and shape == (_cells(size),)
+        flattened = shape == (_cells(size),)
         if path[0] == "y" and (len(shape) > 1 or flattened):
             raise ValueError(
                 f"Augment cannot move {describe(path)}, of shape {shape}, with images of {size}: "
@@ -50,8 +51,8 @@ def find_targets(where: KeyPath, rows: Mapping[KeyPath, RowType]) -> Targets:
             )
     masks = of_role(alike, "y")
     for mask in masks:
-        weight = ("weight", *mask[1:]) if ("weight", *mask[1:]) in rows else ("weight",)
-        if weight in rows and weight not in alike and _cells(rows[weight].shape) > 1:
+        weight = weights_path(mask, rows)
+        if weight and weight not in alike and _cells(rows[weight].shape) > 1:
             raise ValueError(
                 f"Augment cannot move {describe(weight)}, of shape {rows[weight].shape}, with "
                 f"{describe(mask)}. Give one weight for each row, or one for each pixel."
