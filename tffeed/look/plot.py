@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from tffeed.core.keys import Array, KeyPath, describe, flatten_roles, of_role
-from tffeed.encode.codecs import Classes, Codec, Label, Tags
+from tffeed.encode.codecs import Classes, Codec, Label
+from tffeed.look.captions import caption, ids_of, short, words
 from tffeed.out.batch import Batch
 
 if TYPE_CHECKING:
@@ -71,18 +72,24 @@ def plot(
         beside = iter(axes[1:])
         for path in masks:
             field, truth = known.get(path), sample.leaves[path]
-            _draw_mask(next(beside), _ids(truth, field), field, sample.weight(path), describe(path))
+            _draw_mask(
+                next(beside), ids_of(truth, field), field, sample.weight(path), describe(path)
+            )
             if path in predicted:
                 _draw_mask(next(beside), _as_ids(predicted[path], field), field, None, "predicted")
-        paths = [path for path in of_role(sample.leaves | predicted, "y") if path not in masks]
-        captions = [_caption(p, sample, known.get(p), predicted.get(p)) for p in paths]
-        title = "\n".join(text for text, _ in captions) or f"row {sample.row}"
-        missed = any(miss for _, miss in captions)
-        side: Any = "left" if axes[0].texts else "center"
-        axes[0].set_title(
-            title, loc=side, fontsize=9, color=_MISS if missed else "black", parse_math=False
-        )
+        others = [path for path in of_role(sample.leaves | predicted, "y") if path not in masks]
+        captions = [
+            caption(at, known.get(at), sample.leaves.get(at), sample.weight(at), predicted.get(at))
+            for at in others
+        ]
+        _set_title(axes[0], captions or [(f"row {sample.row}", False)])
     return figure
+
+
+def _set_title(axis: Any, captions: list[tuple[str, bool]]) -> None:
+    texts, misses = zip(*captions, strict=True)
+    side, colour = "left" if axis.texts else "center", _MISS if any(misses) else "black"
+    axis.set_title("\n".join(texts), loc=side, fontsize=9, color=colour, parse_math=False)
 
 
 def _figure(size: tuple[float, float]) -> "Figure":
@@ -150,72 +157,13 @@ def _draw_lines(axis: Any, values: Array, field: Codec | None) -> None:
 
 
 def _draw_values(axis: Any, leaves: Mapping[KeyPath, Array]) -> None:
-    lines = [_short(f"{path[-1]}: {_words(values)}") for path, values in list(leaves.items())[:12]]
+    lines = [short(f"{path[-1]}: {words(values)}") for path, values in list(leaves.items())[:12]]
     axis.text(0, 0.95, "\n".join(lines), va="top", fontsize=8, family="monospace", parse_math=False)
     axis.set_axis_off()
 
 
-def _ids(values: Array, field: Label | None) -> Array:
-    one_hot = field and field.n_classes and values.shape[len(field.shape) :] == (field.n_classes,)
-    return np.asarray(values.argmax(axis=-1)) if one_hot else values
-
-
 def _as_ids(values: Array, field: Label | None) -> Array:
+    """Decoded classes as their ids again."""
     if not (isinstance(field, Classes) and field.classes):
         return values
     return np.vectorize({value: id for id, value in enumerate(field.classes)}.get)(values)  # type: ignore[no-any-return]
-
-
-def _caption(
-    path: KeyPath, sample: Sample, field: Label | None, predicted: Any
-) -> tuple[str, bool]:
-    prefix = f"{path[-1]}: " if path[1:] else ""
-    truth, weight = sample.leaves.get(path), sample.weight(path)
-    if isinstance(field, Tags) and (truth is None or truth.shape == field.fixed_shape):
-        return _tags_caption(prefix, field, truth, predicted)
-    if truth is None:
-        return _short(f"{prefix}predicted {_words(predicted)}"), False
-    ids = _ids(truth, field)
-    if field and field.n_classes and ids.dtype.kind == "f" and (ids % 1 == 0).all():
-        ids = ids.astype(int)  # As an output_map may leave them for a sigmoid head.
-    ids = ids.reshape(()) if field and not field.shape and ids.size == 1 else ids
-    classes: Any = field.class_array if isinstance(field, Classes) else ()
-    named = len(classes) > 0 and ids.dtype.kind in "iu"
-    if named and ids.size and 0 <= ids.min() <= ids.max() < len(classes):
-        truth = np.asarray(classes[ids])
-    counted = np.ones(truth.shape, bool)
-    if field and field.masks and weight is not None and weight.shape == truth.shape:
-        counted = weight != 0
-    text = _short(prefix + (_words(truth[counted]) if counted.any() else "ignored"))
-    if predicted is None:
-        return text, False
-    predicted = np.asarray(predicted)
-    missed = named and predicted.shape == truth.shape and bool((predicted != truth)[counted].any())
-    return f"{text}\n{_short(('✗ ' if missed else '') + 'predicted ' + _words(predicted))}", missed
-
-
-def _tags_caption(
-    prefix: str, field: Tags, truth: Array | None, predicted: Any
-) -> tuple[str, bool]:
-    def words(tags: list[Any]) -> str:
-        steps = tags and isinstance(tags[0], list)
-        return " | ".join(map(words, tags)) if steps else _words(tags) or "none"
-
-    tags = None if truth is None else field.decode(truth[None], 0.5)[0]
-    missed = None not in (tags, predicted) and tags != predicted
-    lines = [] if tags is None else [words(tags)]
-    lines += [] if predicted is None else [f"{'✗ ' * missed}predicted {words(predicted)}"]
-    return "\n".join(map(_short, [prefix + lines[0], *lines[1:]])), missed
-
-
-def _words(values: Any) -> str:
-    def word(value: Any) -> str:
-        if isinstance(value, bytes):
-            return value.decode(errors="replace")
-        return f"{value:.4g}" if isinstance(value, float) else str(value)
-
-    return " ".join(map(word, np.ravel(values)[:24].tolist()))
-
-
-def _short(text: str) -> str:
-    return text if len(text) <= 34 else text[:33] + "…"

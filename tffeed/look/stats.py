@@ -52,7 +52,7 @@ class Stats(Table):
         super().__init__("Statistics before hooks", _HEADER, rows)
 
 
-class _Moments:
+class _Numbers:
     def __init__(self, field: Codec) -> None:
         self._field, self._width = field, (field.fixed_shape or (1,))[-1]
         self._moments = Moments(self._width)
@@ -85,7 +85,7 @@ class _ClassCounts:
 
 
 class _Count:
-    def __init__(self, field: Codec) -> None:
+    def __init__(self) -> None:
         self._count = 0
 
     def add(self, codes: Array) -> None:
@@ -107,10 +107,10 @@ def compute_stats(recipe: Recipe) -> Stats:
     return Stats(fields, {path: total.result() for path, total in totals.items()})
 
 
-def _accumulator(field: Codec) -> _Moments | _ClassCounts | _Count:
+def _accumulator(field: Codec) -> _Numbers | _ClassCounts | _Count:
     if isinstance(field, Classes):
         return _ClassCounts(field)
-    return _Count(field) if field.numpy_dtype.kind in "Oc" else _Moments(field)
+    return _Count() if field.numpy_dtype.kind in "Oc" else _Numbers(field)
 
 
 def _table_rows(field: Codec, stats: Any) -> list[list[str]]:
