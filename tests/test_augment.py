@@ -119,6 +119,8 @@ def test_layers_that_labels_cannot_follow():
         ({"augment": lambda x: flip(x, training=True)}, "of x but not of y"),
         ({"augment": tf.image.random_flip_left_right}, "axis 2 of x but not of y"),
         ({"input_map": tf.image.random_flip_left_right}, "axis 2 of x but not of y"),
+        ({"input_map": per_row(tf.image.random_flip_left_right)}, "axis 2 of x but not of y"),
+        ({"input_map": random_crop((9, 11))}, "moves x but not its mask"),
         ({"y": range(6), "augment": lambda x: x + tf.roll(x, 1, 0)}, "never sees y"),
         ({"x": IDS, "y": range(6), "augment": tf.image.random_flip_up_down}, "axis 0 of x"),
     ]:

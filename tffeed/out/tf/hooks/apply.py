@@ -15,6 +15,7 @@ from tffeed.core.signatures import (
     parts_taken,
     takes_weight,
 )
+from tffeed.out.tf.graphs import has_op
 from tffeed.out.tf.hooks.calls import call, checked
 from tffeed.out.tf.hooks.draws import drawing_from, has_random_layers
 from tffeed.out.tf.hooks.layers import Layers, moving_layers
@@ -145,8 +146,7 @@ class _Batch:
 
 
 def _draws_at_random() -> bool:
-    ops = () if tf.executing_eagerly() else tf.compat.v1.get_default_graph().get_operations()
-    return any("Random" in op.type for op in ops)
+    return not tf.executing_eagerly() and has_op(tf.compat.v1.get_default_graph(), "Random")
 
 
 def _inside(hook: Any) -> Any:

@@ -36,7 +36,7 @@ def check_moved_alike(name: str, before: Any, after: Any, sees_y: bool) -> None:
         _check_turns(name, x, y)
         # Two series of floats may only happen to be equally long, as in a forecast.
         pictures = 4 in (x.old.shape.rank, y.old.shape.rank) or y.old.dtype.is_integer
-        if name.startswith("augment") and pictures and lie_alike(x.old, y.old):
+        if pictures and lie_alike(x.old, y.old):
             _check_shifts(name, x, y)
 
 
