@@ -31,31 +31,38 @@ class StreamSupply:
         pass
 
     def parts(self, spans: Iterable[Span]) -> Generator[Part | None, None, None]:
-        walk = self._batches if self._request.batch_size else self._ready_made
-        with closing(self._request.recipe.store.open(self._pacing)) as place:
+        request = self._request
+        if request.batch_size is None:
+            walk = self._ready_made
+        else:  # What is left of a one-shot stream is not what its schedule counts.
+            walk = self._counted if request.schedule and not request.one_shot else self._uncounted
+        with closing(request.recipe.store.open(self._pacing)) as place:
             yield from place.guarded(part for span in spans for part in walk(place, span))
 
-    def _batches(self, place: Place, span: Span) -> Iterator[Part | None]:
-        request, stride, (epoch, step, last) = self._request, self._stride, span
-        known = None if request.one_shot else request.schedule
-        replays = step > 0 or request.recipe.shard.workers > 1
-        start = divmod(known.position(epoch, step), known.n) if known else (epoch, 0)
-        yield from place.seek(*start, replays)
-        taken = 0
-        while not known or step < (last or known.steps):
-            have = yield from place.wait_for(stride)
-            # Until a stream of unknown length ends, it looks like one that ends on a full batch.
-            seen = taken + (have if place.ended else have - have % stride)
-            schedule = known or request.schedule_of(seen)
-            if step == schedule.steps:
-                if have:  # The short batch that "discard" drops.
-                    place.take(have)
-                return
-            most = min(next(self._limits), max(1, have // stride), (last or schedule.steps) - step)
-            cut = schedule.cut(epoch, step, most)
-            rows = yield from _rows(place, schedule, cut, replays)
-            step, taken = step + cut.batches, taken + rows.size
-            yield _part(cut, rows)
+    def _counted(self, place: Place, span: Span) -> Iterator[Part | None]:
+        schedule, stride, (epoch, step, last) = self._request.schedule, self._stride, span
+        assert schedule is not None
+        last, replays = last or schedule.steps, step > 0 or schedule.shard.workers > 1
+        yield from place.seek(*divmod(schedule.position(epoch, step), schedule.n), replays)
+        while step < last:
+            arrived = max(1, (yield from place.wait_for(stride)) // stride)
+            cut = schedule.cut(epoch, step, min(next(self._limits), arrived, last - step))
+            yield _part(cut, (yield from _rows(place, schedule, cut, replays)))
+            step += cut.batches
+
+    def _uncounted(self, place: Place, span: Span) -> Iterator[Part | None]:
+        """Full batches while they come. Only then is there a schedule for the last one."""
+        size, step = self._stride, 0
+        yield from place.seek(span.epoch, 0)
+        while (have := (yield from place.wait_for(size))) >= size:
+            count = min(next(self._limits), have // size)
+            yield _part(Cut(span.epoch, step, count, size), place.take(count * size))
+            step += count
+        schedule = self._request.schedule_of(step * size + have)
+        if have:
+            rest = place.take(have)  # Even if it is discarded.
+            if step < schedule.steps:
+                yield _part(schedule.cut(span.epoch, step, 1), rest)
 
     def _ready_made(self, place: Place, span: Span) -> Iterator[Part | None]:
         yield from place.seek(span.epoch, 0)

@@ -40,11 +40,6 @@ class Place:
         self._epoch: int | None = None
         self._row = 0
 
-    @property
-    def ended(self) -> bool:
-        """Whether all rows of the epoch have arrived."""
-        return self._cursor.ended
-
     def seek(self, epoch: int, row: int, replays: bool = False) -> Generator[None, None, None]:
         """Move forward. A pass that `replays` counts on finding each row where it was before."""
         if epoch != self._epoch:
