@@ -17,6 +17,12 @@ def slowly(value):
     return value
 
 
+def very_slowly(value):
+    """For stages that run once a batch, beside all that a batch costs on a busy machine."""
+    time.sleep(0.05)
+    return value
+
+
 def network(*layers):
     hidden = [*layers, keras.layers.BatchNormalization(), keras.layers.Dropout(0.1)]
     model = keras.Sequential([keras.Input((2,)), *hidden, keras.layers.Dense(1)])
@@ -31,8 +37,8 @@ def slow_source():
 SLOW = {
     "source": (slow_source, "cache()"),
     "read": (lambda: DataFeeder(X, Y, batch_size=8, read=slowly), "workers="),
-    "order": (lambda: DataFeeder(X, Y, 0, 64, sampler=lambda: slowly(Y)), "sampler"),
-    "hooks": (lambda: DataFeeder(X, Y, input_map=numpy_hook(slowly)), "to read"),
+    "order": (lambda: DataFeeder(X, Y, 0, 64, sampler=lambda: very_slowly(Y)), "sampler"),
+    "hooks": (lambda: DataFeeder(X, Y, input_map=numpy_hook(very_slowly)), "to read"),
     "augment": (
         lambda: DataFeeder(np.ones((8, 600, 600, 1), np.uint8), augment=images.Augment(rotate=9)),
         "smaller images",
