@@ -5,7 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from tffeed.convert.leaves import is_lazy_table
+from tffeed.convert.kinds import is_lazy_table
 from tffeed.convert.libraries import adapter_of
 from tffeed.core.errors import DataError
 from tffeed.core.keys import KeyPath, describe, flatten

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from tffeed.convert.leaves import is_dask, is_sparse, n_rows, to_column
+from tffeed.convert.kinds import is_dask, is_sparse
+from tffeed.convert.leaves import n_rows, to_column
 from tffeed.core.column import Column
 from tffeed.core.errors import DataError
 from tffeed.core.keys import Array, describe, rebuild

@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
-from tffeed.convert.leaves import is_a
+from tffeed.convert.kinds import is_a
 from tffeed.core.errors import DataError, listing
 from tffeed.core.machine import POLL_SECONDS, cores
 from tffeed.reading.code import NotHere

@@ -7,12 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from tffeed.convert.kinds import is_a, is_stored
 from tffeed.convert.leaves import (
     by_leaf,
     check_aligned,
     cut,
-    is_a,
-    is_stored,
     n_rows,
     read_columns,
     require_rows,

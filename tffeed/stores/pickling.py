@@ -16,7 +16,7 @@ from typing import Any, Generic, TypeVar
 import cloudpickle
 import numpy as np
 
-from tffeed.convert.leaves import is_a
+from tffeed.convert.kinds import is_a
 from tffeed.core.digests import digest_of
 from tffeed.core.errors import DataError
 from tffeed.core.keys import Array

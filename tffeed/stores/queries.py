@@ -14,13 +14,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from tffeed.convert.kinds import is_lazy_table
 from tffeed.convert.leaves import (
     by_leaf,
     check_aligned,
     common_length,
     cut,
     frame_labels,
-    is_lazy_table,
     n_rows,
     read_columns,
     require_rows,

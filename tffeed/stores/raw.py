@@ -5,7 +5,8 @@ from abc import abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
-from tffeed.convert.leaves import Layout, check_aligned, is_a, is_in_memory, layout_of, n_rows
+from tffeed.convert.kinds import is_a, is_in_memory
+from tffeed.convert.leaves import Layout, check_aligned, layout_of, n_rows
 from tffeed.convert.records import addressable, unwrapped
 from tffeed.core.column import Column
 from tffeed.core.keys import Address, KeyPath, flatten_roles, of_role

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Mapping
 from pkgutil import resolve_name
 from typing import Any, Literal, NamedTuple
 
-from tffeed.convert.leaves import is_dask, is_indexable, is_lazy_table, is_stored, is_stream
+from tffeed.convert.kinds import is_dask, is_indexable, is_lazy_table, is_stored, is_stream
 from tffeed.core.options import Options, StreamOptions
 from tffeed.encode.reuse.amending import amended
 from tffeed.encode.schema import Schema

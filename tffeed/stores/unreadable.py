@@ -5,7 +5,7 @@ from collections.abc import AsyncIterable, Iterable
 from os import PathLike
 from typing import Any
 
-from tffeed.convert.leaves import is_dask, is_lazy_table, is_stored, is_stream
+from tffeed.convert.kinds import is_dask, is_lazy_table, is_stored, is_stream
 from tffeed.core.keys import KeyPath, describe
 
 

@@ -12,7 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from tffeed.convert.leaves import column_labels, is_a, is_sparse, is_stored
+from tffeed.convert.kinds import is_a, is_sparse, is_stored
+from tffeed.convert.leaves import column_labels
 from tffeed.convert.numpy import is_mapped
 from tffeed.core.errors import DataError
 from tffeed.core.keys import Address, Array, KeyPath, describe

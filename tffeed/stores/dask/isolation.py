@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from dask.utils import funcname, key_split
 
-from tffeed.convert.leaves import is_a, is_sparse
+from tffeed.convert.kinds import is_a, is_sparse
 from tffeed.stores.dask.internals import Alias, DataNode, Task, TaskRef
 
 Key = Hashable

@@ -7,7 +7,7 @@ from zlib import crc32
 
 import numpy as np
 
-from tffeed.convert.leaves import is_a, is_sparse
+from tffeed.convert.kinds import is_a, is_sparse
 from tffeed.core.keys import Array, KeyPath
 
 _TRACED_ROWS = 32

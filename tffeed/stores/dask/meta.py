@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from tffeed.convert.leaves import cut, frame_labels, is_dask
+from tffeed.convert.kinds import is_dask
+from tffeed.convert.leaves import cut, frame_labels
 from tffeed.core.column import SAMPLE_ROWS
 from tffeed.core.errors import DataError
 from tffeed.core.keys import Address, KeyPath, describe

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tffeed.convert.leaves import by_leaf, check_aligned, cut, is_dask, n_rows, read_columns
+from tffeed.convert.kinds import is_dask
+from tffeed.convert.leaves import by_leaf, check_aligned, cut, n_rows, read_columns
 from tffeed.core.column import Column
 from tffeed.core.errors import DataError
 from tffeed.core.keys import Address, Array, KeyPath, describe

@@ -8,15 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from tffeed.convert.leaves import (
-    by_leaf,
-    common_length,
-    cut,
-    is_dask,
-    n_rows,
-    read_columns,
-    require_rows,
-)
+from tffeed.convert.kinds import is_dask
+from tffeed.convert.leaves import by_leaf, common_length, cut, n_rows, read_columns, require_rows
 from tffeed.core.column import SAMPLE_ROWS, Column, offsets_of
 from tffeed.core.errors import DataError
 from tffeed.core.keys import Address, Array, KeyPath, describe

@@ -4,7 +4,7 @@ import copy
 from collections.abc import Mapping
 from typing import Any
 
-from tffeed.convert.leaves import is_indexable
+from tffeed.convert.kinds import is_indexable
 from tffeed.core.keys import ROLES, KeyPath, flatten_roles, rebuild
 from tffeed.core.options import Options
 from tffeed.encode.codecs import labels_of

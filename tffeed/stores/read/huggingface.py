@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tffeed.convert.leaves import is_a
+from tffeed.convert.kinds import is_a
 
 
 def is_huggingface(leaf: Any) -> bool:

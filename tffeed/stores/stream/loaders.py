@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import count
 from typing import Any
 
-from tffeed.convert.leaves import is_a, is_keras_loader
+from tffeed.convert.kinds import is_a, is_keras_loader
 from tffeed.core.keys import ROLES, flatten
 
 

@@ -9,7 +9,8 @@ import numpy as np
 
 from tffeed.convert.cells import as_objects, cell_kind, from_cells, kept
 from tffeed.convert.copies import may_change
-from tffeed.convert.leaves import Verbatim, column_labels, is_a
+from tffeed.convert.kinds import is_a
+from tffeed.convert.leaves import Verbatim, column_labels
 from tffeed.convert.records import other_keys
 from tffeed.core.buffers import empty
 from tffeed.core.column import Column

@@ -7,7 +7,8 @@ from operator import itemgetter
 from types import GeneratorType
 from typing import Any
 
-from tffeed.convert.leaves import column_labels, is_dask, is_keras_loader, is_lazy_table
+from tffeed.convert.kinds import is_dask, is_keras_loader, is_lazy_table
+from tffeed.convert.leaves import column_labels
 from tffeed.core.errors import DataError
 from tffeed.core.keys import KeyPath, describe
 from tffeed.stores.stream import loaders
