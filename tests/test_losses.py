@@ -135,3 +135,12 @@ def test_row_weights_follow_labels_that_a_hook_makes_images():
     got = echo("mse", (3, 3, 2)).evaluate(feeder.dataset("eval"), verbose=0)
     assert got == pytest.approx(((x**2).mean((1, 2, 3)) * weights).mean(), rel=1e-5)
     assert_dataset_equals_batches(feeder)
+
+
+@pytest.mark.skipif(not hasattr(keras.losses, "Dice"), reason="Keras 2 has none.")
+def test_a_loss_over_the_whole_batch_cannot_ignore_labels():
+    x, y = np.full((4, 3, 2), 0.5), np.array([[1, IGNORED, 0]] * 4)
+    model = echo(keras.losses.Dice(), (3, 2))
+    with pytest.raises(ValueError, match="one number for the whole batch"):
+        model.evaluate(DataFeeder(x, y, 2, ignore_label=IGNORED).dataset("eval"), verbose=0)
+    assert model.evaluate(DataFeeder(x, y % 2, 2).dataset("eval"), verbose=0) == pytest.approx(0.5)

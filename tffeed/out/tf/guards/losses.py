@@ -48,8 +48,16 @@ def check_against_losses(spec: Any, model: Any) -> None:
         loss = _part(getattr(model, "loss", None), path, labels)
         loss = tf.keras.losses.get(loss) if isinstance(loss, str) else loss
         shape = _loss_shape(loss, label, _part(_outputs(model), path, labels))
-        if not shape or _fits(weight.shape.as_list(), shape):
+        if shape is None or _fits(weight.shape.as_list(), shape):
             continue
+        if not shape:
+            if not _is_builtin(loss):  # The user's own may leave out the right labels by itself.
+                continue
+            raise ValueError(
+                f"{describe(path)} has weights, but {_name(loss)} gives one number for the whole "
+                "batch, so labels of weight 0 would count like all others. Use a loss that keeps "
+                f"the weights' axes, {weight.shape}, or one of your own that masks the labels."
+            )
         if weight.shape.rank < len(shape):
             fix = (
                 f"Give sample_weight {len(shape)} axes, as in weights[:, None], or pass n_classes "
