@@ -17,7 +17,7 @@ from tffeed.core.machine import can_spare
 
 _ALIGNMENT = 64  # TensorFlow copies an array that starts anywhere else.
 _SMALLEST_RECYCLED = 64 << 10
-_MOST_IDLE = 96 << 20
+_MOST_IDLE = 192 << 20  # All the blocks that a pass on large batches has under way.
 
 _idle: dict[int, Array] = {}
 
