@@ -144,3 +144,28 @@ def test_a_loss_over_the_whole_batch_cannot_ignore_labels():
     with pytest.raises(ValueError, match="one number for the whole batch"):
         model.evaluate(DataFeeder(x, y, 2, ignore_label=IGNORED).dataset("eval"), verbose=0)
     assert model.evaluate(DataFeeder(x, y % 2, 2).dataset("eval"), verbose=0) == pytest.approx(0.5)
+
+
+class Unseen(keras.Model):
+    def call(self, x):
+        return x
+
+
+@pytest.mark.parametrize("label_axes", [(), (1,)])
+@pytest.mark.parametrize("output", ["column", "vector", "unseen column"])
+def test_one_number_a_row_is_weighed_rightly_or_refused(output, label_axes):
+    x, weights = np.arange(4.0)[:, None], np.array([1.0, 0, 2, 0])
+    feeder = DataFeeder(x, np.zeros((4, *label_axes)), sample_weight=weights)
+    given = keras.Input((1,))
+    shaped = keras.layers.Reshape(() if output == "vector" else (1,))(given)
+    model = Unseen() if output == "unseen column" else keras.Model(given, shaped)
+    model.compile("sgd", "mse")
+    if output == "vector" and keras.__version__.startswith("2."):
+        with pytest.raises(tf.errors.InvalidArgumentError, match="squeeze"):
+            model.evaluate(feeder.dataset("eval"), verbose=0)
+    elif (output, label_axes) == ("vector", ()):
+        with pytest.raises(ValueError, match="whole batch.*a last axis of 1"):
+            model.evaluate(feeder.dataset("eval"), verbose=0)
+        assert model.evaluate(x, np.zeros(4), sample_weight=weights, verbose=0) != 2
+    else:
+        assert model.evaluate(feeder.dataset("eval"), verbose=0) == pytest.approx(2)

@@ -19,6 +19,7 @@ _LAST_AXIS = (
     "Give the labels (output_map=lambda y: y[..., None]) and the model's output a last axis of 1."
 )
 _KEEP_AXES = "Let the loss keep the axes that the weights have, as with keepdims=True."
+_OTHER_LOSS = "Use a loss that keeps the weights' axes, or one of your own that masks the labels."
 
 
 def check_regression_axes(spec: Any, rows: int) -> None:
@@ -47,16 +48,20 @@ def check_against_losses(spec: Any, model: Any) -> None:
     for path, label, weight in _weighted_labels(spec):
         loss = _part(getattr(model, "loss", None), path, labels)
         loss = tf.keras.losses.get(loss) if isinstance(loss, str) else loss
-        shape = _loss_shape(loss, label, _part(_outputs(model), path, labels))
+        output = _part(_outputs(model), path, labels)
+        shape = _loss_shape(loss, label, output)
         if shape is None or _fits(weight.shape.as_list(), shape):
             continue
         if not shape:
-            if not _is_builtin(loss):  # The user's own may leave out the right labels by itself.
+            # The user's own loss may mask by itself, and Keras 2 has errors of its own for this.
+            # An output that we cannot see may give 1-D labels a second axis.
+            is_sure = KERAS_3 and (label.shape.rank > 1 or hasattr(output, "shape"))
+            if not (is_sure and _is_builtin(loss)):
                 continue
             raise ValueError(
                 f"{describe(path)} has weights, but {_name(loss)} gives one number for the whole "
-                "batch, so labels of weight 0 would count like all others. Use a loss that keeps "
-                f"the weights' axes, {weight.shape}, or one of your own that masks the labels."
+                "batch, so labels of weight 0 would count like all others. "
+                f"{_LAST_AXIS if label.shape.rank == 1 else _OTHER_LOSS}"
             )
         if weight.shape.rank < len(shape):
             fix = (
