@@ -11,6 +11,7 @@ from typing import Any
 import tensorflow as tf
 
 from tffeed.core.keys import KeyPath, describe, flatten
+from tffeed.encode.codecs.weights import weights_path
 from tffeed.out.tf.keras.versions import KERAS_3
 
 Shape = list[int | None]
@@ -155,8 +156,8 @@ def _part(tree: Any, path: KeyPath, labels: list[KeyPath]) -> Any:
 
 def _weighted_labels(spec: Any) -> Iterator[tuple[KeyPath, Any, Any]]:
     if isinstance(spec, tuple) and len(spec) == 3:
-        weights = flatten(spec[2], ("y",))
+        weights = flatten(spec[2], ("weight",))
         for path, label in flatten(spec[1], ("y",)).items():
-            weight = weights.get(path, weights.get(("y",)))
+            weight = weights.get(weights_path(path, weights))
             if all(isinstance(s, tf.TensorSpec) and s.shape.rank for s in (label, weight)):
                 yield path, label, weight
